@@ -1,0 +1,225 @@
+"""The lock list, and one loan's timeline."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.utils import unquote
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Min, Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils.formats import date_format
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from .. import conf, states
+from ..clock import Now
+from ..models import LoanLockHistory
+from .base import CappedPaginator, ReadOnlyAdmin, TradeFilter
+from .force import ForceReleaseMixin, hold_key
+
+# Two missed runs of a sweep that is due every five minutes.
+SWEEP_IS_LATE = 600
+
+STATES = {
+    "held": _("Held"),
+    "overdue": _("Overdue"),
+    "attention": _("Needs attention"),
+    "free": _("Free"),
+    "all": _("All"),
+}
+
+
+def state_of(row: Any) -> str:
+    if row.lock_status != states.LOCKED:
+        return "free"
+    return "attention" if row.needs_attention else "overdue" if row.is_overdue else "held"
+
+
+def duration(start: Any, end: Any) -> str:
+    minutes, seconds = divmod(max(0, round(end.timestamp() - start.timestamp())), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return gettext("%(hours)d h %(minutes)d min") % {"hours": hours, "minutes": minutes}
+    return gettext("%(minutes)d min %(seconds)d s") % {"minutes": minutes, "seconds": seconds}
+
+
+class StateFilter(admin.SimpleListFilter):
+    """Starts on the held locks, since most rows are free; a search looks through them all."""
+
+    title = _("state")
+    parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Iterable[tuple[str, Any]]:
+        return STATES.items()
+
+    def value(self) -> str:
+        chosen = super().value()
+        return chosen if chosen in STATES else "all" if self.request.GET.get("q") else "held"
+
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        return iter(list(super().choices(changelist))[1:])
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> QuerySet:
+        return {
+            "held": queryset.held,
+            "overdue": queryset.overdue,
+            "attention": queryset.needing_attention,
+            "free": lambda: queryset.filter(~states.HELD),
+            "all": queryset.all,
+        }[self.value()]()
+
+
+class HeldTradeFilter(TradeFilter):
+    column = "lock_trade_code"
+
+    def recent(self, rows: Any) -> QuerySet:
+        return rows.held().order_by()
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> QuerySet:
+        # A free row still carries its last trade.
+        return super().queryset(request, queryset.held() if self.value() else queryset)
+
+
+class MomentForm(forms.Form):
+    at = forms.DateTimeField(
+        label=_("Who held it at"),
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local"}),
+    )
+
+    def clean_at(self) -> Any:
+        at = self.cleaned_data["at"]
+        if at and not 1970 < at.year < 9999:
+            raise forms.ValidationError(self.fields["at"].error_messages["invalid"])
+        return at
+
+
+class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
+    change_list_template = "loanlocks/admin/lock_list.html"
+    list_display = ["loan_id", "state", "trade", "serial", "holder", "age", "time_left"]
+    list_filter = [StateFilter, HeldTradeFilter]
+    search_fields = ["loan_id", "lock_serial_no", "lock_trade_code", "locked_by"]
+    search_help_text = _("Search by loan, serial, trade code or holder.")
+    ordering = ["loan_id"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        rows: Any = super().get_queryset(request)
+        return rows.with_state()
+
+    @admin.display(description=_("state"))
+    def state(self, row: Any) -> str:
+        state = state_of(row)
+        badge = format_html('<span class="loanlock loanlock-{}">{}</span>', state, STATES[state])
+        if state == "free":
+            return badge
+        # The hidden field lets force release tell whether this is still the hold that was shown.
+        return format_html(
+            '{}<input type="hidden" name="shown" value="{}"><div class="loanlock-error">{}</div>',
+            badge,
+            hold_key(row.loan_id, row.version),
+            Truncator(row.failure).chars(120) if row.failure else "",
+        )
+
+    @admin.display(description=_("trade"), ordering="lock_trade_code")
+    def trade(self, row: Any) -> str | None:
+        return _if_held(row, conf.trade_label(row.lock_trade_code or ""))
+
+    @admin.display(description=_("serial"))
+    def serial(self, row: Any) -> str | None:
+        return _if_held(row, row.lock_serial_no)
+
+    @admin.display(description=_("holder"))
+    def holder(self, row: Any) -> str | None:
+        return _if_held(row, row.holder)
+
+    @admin.display(description=_("age"), ordering="-lock_time")
+    def age(self, row: Any) -> str | None:
+        if not _if_held(row, row.lock_time):
+            return None
+        since = date_format(template_localtime(row.lock_time), "Y-m-d H:i:s")
+        return format_html('<span title="{}">{}</span>', since, duration(row.lock_time, row.now))
+
+    @admin.display(description=_("time left"), ordering="expires_at")
+    def time_left(self, row: Any) -> str | None:
+        if not _if_held(row, row.expires_at):
+            return None
+        if row.is_overdue:
+            return gettext("%(time)s overdue") % {"time": duration(row.expires_at, row.now)}
+        return (
+            gettext("Kept for staff") if row.needs_attention else duration(row.now, row.expires_at)
+        )
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        rows: Any = super().get_queryset(request)
+        counts = rows.held().aggregate(
+            held=Count("*"),
+            overdue=Count("pk", filter=states.takeable()),
+            attention=Count("pk", filter=states.needs_attention()),
+            oldest=Min(states.expiry(), filter=states.takeable()),
+            now=Min(Now()),
+        )
+        oldest, now = counts["oldest"], counts["now"]
+        late = oldest and now.timestamp() - oldest.timestamp() > SWEEP_IS_LATE
+        context = {
+            "title": _("Loan locks"),
+            "counts": [(name, STATES[name], counts[name]) for name in list(STATES)[:3]],
+            "sweep_late_by": late and duration(oldest, now),
+        }
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        """The loan's timeline: its current hold, then those that have ended."""
+        if request.method == "POST" or not self.has_view_permission(request):
+            raise PermissionDenied
+        row = self.get_object(request, unquote(object_id))
+        if row is None:
+            raise Http404
+        held = row.lock_status == states.LOCKED
+        history = LoanLockHistory.objects.using(row._state.db).filter(loan_id=row.pk)
+        form = MomentForm(request.GET)
+        at = form.cleaned_data["at"] if form.is_valid() else None
+        held_then = held
+        if at:
+            # "02:14" means any time in that minute.
+            until = at + timedelta(seconds=1 if at.second else 60)
+            history = history.filter(Q(locked_at__lt=until) | Q(locked_at=None), ended_at__gte=at)
+            held_then = held and at <= row.now and (not row.lock_time or row.lock_time < until)
+        page = CappedPaginator(history.order_by("-version", "-pk"), 50).get_page(
+            request.GET.get("page")
+        )
+        context = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "media": self.media,
+            "title": _("Loan %(loan)s") % {"loan": row.pk},
+            "row": row,
+            "state": state_of(row),
+            "state_label": STATES[state_of(row)],
+            "held": held,
+            "held_then": held_then,
+            "trade": self.trade(row),
+            "time_left": self.time_left(row),
+            "hold_key": self.has_force_release_permission(request)
+            and hold_key(row.pk, row.version),
+            "form": form,
+            "at": at,
+            "may_see_history": request.user.has_perm("loanlocks.view_loanlockhistory"),
+            "page": page,
+        }
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, "loanlocks/admin/timeline.html", context)
+
+
+def _if_held(row: Any, value: Any) -> Any:
+    return value if row.lock_status == states.LOCKED and value else None

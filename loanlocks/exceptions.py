@@ -1,0 +1,80 @@
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from .holds import Hold, LoanId
+
+
+class LoanLockError(Exception):
+    """Base class. `code` is stable, and is what the HTTP API answers with."""
+
+    code = "loan_lock_error"
+
+
+class LockHeld(LoanLockError):
+    """Somebody else has the loan. A hold is None while its holder has not committed."""
+
+    code = "lock_held"
+
+    def __init__(self, holders: Mapping[LoanId, Hold | None]) -> None:
+        super().__init__(holders)
+        self.holders = holders
+        self.loan_id, self.holder = next(iter(holders.items()))
+
+    def __str__(self) -> str:
+        if hold := self.holder:
+            by = f"{hold.trade_code} (serial {hold.serial_no}) since {hold.locked_at}"
+        else:
+            by = "a transaction that has not committed"
+        others = len(self.holders) - 1
+        more = f"; {others} more of the loans are held" if others else ""
+        return f"Loan {self.loan_id} is held by {by}{more}."
+
+
+class LockLost(LoanLockError):
+    """The hold has ended or changed hands, so nothing was done to these loans."""
+
+    code = "lock_lost"
+
+    def __init__(self, loan_ids: Sequence[LoanId]) -> None:
+        super().__init__(loan_ids)
+        self.loan_ids = loan_ids
+
+    def __str__(self) -> str:
+        return f"The hold on {_loans(self.loan_ids)} has ended or changed hands."
+
+
+class AlreadyCompleted(LoanLockError):
+    """A `once` trade has already completed on these loans under this serial."""
+
+    code = "already_completed"
+
+    def __init__(self, loan_ids: Sequence[LoanId], trade_code: str, serial_no: str) -> None:
+        super().__init__(loan_ids, trade_code, serial_no)
+        self.loan_ids = loan_ids
+        self.trade_code = trade_code
+        self.serial_no = serial_no
+
+    def __str__(self) -> str:
+        return (
+            f"{self.trade_code} with serial {self.serial_no} "
+            f"has already completed on {_loans(self.loan_ids)}."
+        )
+
+
+class UnsafeTransaction(LoanLockError):
+    """A lock that has to survive a rollback was asked for inside a transaction."""
+
+    code = "unsafe_transaction"
+
+
+class InvalidLockRequest(LoanLockError, ValueError):
+    """An argument is malformed or past its limit. Nothing was changed."""
+
+    code = "invalid_request"
+
+
+def _loans(loan_ids: Sequence[Any]) -> str:
+    shown = ", ".join(map(str, islice(loan_ids, 5)))
+    more = f" and {len(loan_ids) - 5} more" if len(loan_ids) > 5 else ""
+    return f"loan{'s' if len(loan_ids) > 1 else ''} {shown}{more}"

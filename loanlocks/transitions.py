@@ -1,0 +1,267 @@
+"""Every write to a lock row. Each is conditional, and returns the loans that it changed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.backends.base.base import BaseDatabaseWrapper as Connection
+from django.db.models import BigIntegerField, CharField, F, Q, Value
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
+
+from . import contention, states
+from .clock import Later, Now
+from .models import LoanLockHistory, Outcome
+from .prepared import Builder, Param, Statement
+from .states import FREE, HELD, LOCKED, OURS, VERSION, classic, flag, ours
+from .terms import Terms
+
+Condition = Callable[[], Q]
+Values = Callable[[], dict[str, Any]]
+
+# A hold's loan, version, start and expiry, as the driver returns them.
+Lease = tuple[str, int, Any, Any]
+LEASE = ("loan_id", "lock_version", "lock_time", "expire_time")
+
+NEXT_VERSION = VERSION + 1
+
+
+def owned() -> Q:
+    """Still at the version that this grant wrote."""
+    return HELD & OURS & Q(grant_id=Param("grant_id"))
+
+
+def owned_and_not_kept() -> Q:
+    return owned() & Q(keep=False)
+
+
+def at_version() -> Q:
+    return HELD & Q(Exact(VERSION, Param("version")))
+
+
+def _grant(version: Any) -> dict[str, Any]:
+    return {
+        "lock_status": Value(LOCKED),
+        "lock_serial_no": Param("serial_no"),
+        "lock_trade_code": Param("trade_code"),
+        "lock_trade_description": Param("description"),
+        "lock_time": Now(),
+        "update_time": Now(),
+        "expire_time": Later(Now(), Param("lease")),
+        "error": Value(""),
+        **{
+            name: Param(name)
+            for name in ("grant_id", "lease", "locked_by", "api_user", "once", "keep")
+        },
+        "terms_version": version,
+        "lock_version": version,  # last: MySQL's later assignments see the earlier ones
+    }
+
+
+@Statement
+def _take_free(sql: Builder, impatient: bool) -> str:
+    update = sql.update(sql.rows().filter(~HELD), _grant(NEXT_VERSION))
+    if impatient:
+        update += f" AND {contention.impatient_condition(sql.connection)}"
+        update = contention.impatient_prefix(sql.connection) + update
+    return sql.returning(update, LEASE)
+
+
+def take_pinned(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
+    """Grant those that are free, of rows that this transaction has pinned."""
+    result = _take_free(connection, ids, False, **terms._asdict())
+    return _leases(connection, ids, result, terms.grant_id)
+
+
+def take_free(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
+    """Grant those that are free. Raises Busy."""
+    with contention.impatiently(connection):
+        result = _take_free(connection, ids, True, **terms._asdict())
+    return _leases(connection, ids, result, terms.grant_id)
+
+
+@Statement
+def _take_new(sql: Builder) -> str:
+    insert = sql.insert_missing(
+        {"create_time": Now(), **_grant(Value(1))}, contention.impatient_condition(sql.connection)
+    )
+    return sql.returning(contention.impatient_prefix(sql.connection) + insert, LEASE)
+
+
+def take_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
+    """Grant those that have no row yet. Raises Busy."""
+    with contention.impatiently(connection):
+        result = _take_new(connection, ids, **terms._asdict())
+    return _leases(connection, ids, result, terms.grant_id)
+
+
+@Statement
+def _matching(sql: Builder, condition: Condition, lock: str) -> str:
+    return sql.select(sql.rows().filter(condition()), *LEASE, lock=lock)
+
+
+def _leases(connection: Connection, ids: Sequence[str], result: Any, grant_id: int) -> list[Lease]:
+    if connection.vendor == "mysql" and result.changed:  # it has no UPDATE ... RETURNING
+        return _matching(connection, ids, owned, "", grant_id=grant_id).rows
+    return result.rows
+
+
+def _worth_waiting_for(
+    connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
+) -> Sequence[str]:
+    # MySQL waits for a row before it tests it, so a stale handle would wait for the new holder.
+    if connection.vendor == "mysql":
+        return [row[0] for row in _matching(connection, ids, condition, "", **params).rows]
+    return ids
+
+
+def renewed() -> dict[str, Any]:
+    lease = Coalesce(Param("lease"), F("lease"), output_field=BigIntegerField())
+    return {"expire_time": Later(Now(), lease), "update_time": Now()}
+
+
+def guarded() -> dict[str, Any]:
+    # Once guarded work has committed, a `once` trade cannot be assumed not to have happened.
+    return {"keep": flag(Q(keep=True) | Q(once=True)), "update_time": Now()}
+
+
+def kept() -> dict[str, Any]:
+    return {"error": Param("error"), "update_time": Now()}
+
+
+def resumed() -> dict[str, Any]:
+    lease = ours("lease", states.default_lease())
+    return {
+        "expire_time": Later(Now(), lease),
+        "lease": lease,
+        "locked_by": ours("locked_by", ""),
+        "once": ours("once", False),
+        "keep": ours("keep", False),
+        "api_user": Value(""),
+        "error": Value(""),
+        "grant_id": Param("grant_id"),
+        "update_time": Now(),
+        "terms_version": NEXT_VERSION,
+        "lock_version": NEXT_VERSION,
+    }
+
+
+@Statement
+def _amend(sql: Builder, condition: Condition, values: Values) -> str:
+    return sql.returning(sql.update(sql.rows().filter(condition()), values()), LEASE)
+
+
+def amend(
+    connection: Connection, ids: Sequence[str], condition: Condition, values: Values, **params: Any
+) -> list[Lease]:
+    """Update the holds that meet the condition, which stay held under `grant_id`."""
+    ids = _worth_waiting_for(connection, ids, condition, params)
+    result = contention.retry_deadlocks(
+        connection, lambda: _amend(connection, ids, condition, values, **params)
+    )
+    return _leases(connection, ids, result, params["grant_id"])
+
+
+_FREED = {
+    "lock_status": Value(FREE),
+    "expire_time": None,
+    "update_time": Now(),
+    "lock_version": NEXT_VERSION,
+}
+
+
+def _history(sql: Builder, condition: Condition) -> str:
+    row = {
+        "loan_id": "loan_id",
+        "serial_no": classic("lock_serial_no"),
+        "trade_code": classic("lock_trade_code"),
+        "description": classic("lock_trade_description"),
+        "version": VERSION,
+        "grant_id": ours("grant_id", 0),
+        "locked_by": ours("locked_by", ""),
+        "locked_at": "lock_time",
+        "ended_at": Now(),
+        "once": ours("once", False),
+        "error": Coalesce(Param("error"), ours("error", ""), output_field=CharField()),
+        **{name: Param(name) for name in ("outcome", "completed", "forced_by", "reason")},
+    }
+    select = sql.select(sql.rows().filter(condition()), *row.values(), lock="FOR UPDATE")
+    return sql.insert(LoanLockHistory, row, select)
+
+
+@Statement
+def _record(sql: Builder, condition: Condition, impatient: bool) -> str:
+    prefix = contention.impatient_prefix(sql.connection) if impatient else ""
+    return prefix + sql.returning(_history(sql, condition), ["loan_id"])
+
+
+@Statement
+def _free(sql: Builder) -> str:
+    return sql.update(sql.rows(), _FREED)
+
+
+@Statement
+def _record_and_free(sql: Builder, condition: Condition) -> str:
+    update = sql.update(sql.rows().model._base_manager.all(), _FREED)
+    return (
+        f"WITH ended AS ({_history(sql, condition)} RETURNING loan_id) {update} "
+        "WHERE loan_id = ANY(ARRAY(SELECT loan_id FROM ended)) RETURNING loan_id"
+    )
+
+
+def end(
+    connection: Connection,
+    ids: Sequence[str],
+    condition: Condition,
+    outcome: Outcome,
+    **details: Any,
+) -> list[str]:
+    """Free the holds that meet the condition, and write their history in the same transaction."""
+    completed = {Outcome.COMPLETED: True, Outcome.FAILED: False}.get(outcome)
+    params = {"completed": completed, "error": None, "forced_by": "", "reason": "", **details}
+    params["outcome"] = outcome.value
+    vendor_end = _ENDINGS[connection.vendor]
+    return contention.retry_deadlocks(
+        connection, lambda: vendor_end(connection, ids, condition, params)
+    )
+
+
+def _end_postgresql(
+    connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
+) -> list[str]:
+    with transaction.atomic(connection.alias) if len(ids) > 1 else nullcontext():
+        return [row[0] for row in _record_and_free(connection, ids, condition, **params).rows]
+
+
+def _end_sqlite(
+    connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
+) -> list[str]:
+    with transaction.atomic(connection.alias):
+        ended = [row[0] for row in _record(connection, ids, condition, False, **params).rows]
+        _free(connection, ended)
+    return ended
+
+
+def _end_mysql(
+    connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
+) -> list[str]:
+    with transaction.atomic(connection.alias):
+        if len(ids) == 1:
+            with suppress(contention.Busy):
+                with contention.impatiently(connection):
+                    recorded = _record(connection, ids, condition, True, **params).changed
+                ended = list(ids) if recorded else []
+                _free(connection, ended)
+                return ended
+        # Pin first: an INSERT ... SELECT that waits for a row holds up every other history row.
+        ids = _worth_waiting_for(connection, ids, condition, params)
+        ended = [
+            row[0] for row in _matching(connection, ids, condition, "FOR UPDATE", **params).rows
+        ]
+        _record(connection, ended, condition, False, **params)
+        _free(connection, ended)
+        return ended
+
+
+_ENDINGS = {"postgresql": _end_postgresql, "sqlite": _end_sqlite, "mysql": _end_mysql}
