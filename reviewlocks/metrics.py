@@ -1,0 +1,40 @@
+"""A Prometheus collector. It reads the stores when scraped, so every process answers alike."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from . import oversight, registry
+from .exceptions import LockStoreUnavailable
+from .model_queue import ModelQueue
+
+
+class ReviewLockCollector(Collector):
+    """`user` is who each queue's get_backlog() is asked for."""
+
+    def __init__(self, user: Any) -> None:
+        self.user = user
+
+    def describe(self) -> list[GaugeMetricFamily]:
+        return []
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        backlog = GaugeMetricFamily("reviewlocks_backlog", "Reports waiting.", labels=["queue"])
+        for queue in registry.all_queues():
+            if isinstance(queue, ModelQueue):
+                backlog.add_metric([queue.name], queue.get_backlog(self.user).count())
+        yield backlog
+
+        claims = GaugeMetricFamily("reviewlocks_claims", "Reports held.", labels=["queue"])
+        try:
+            counts = Counter(claim.record.queue for claim in oversight.live_claims())
+        except LockStoreUnavailable:
+            counts = None  # unknown, which is not zero
+        else:
+            for name in {*registry.by_name, *counts}:
+                claims.add_metric([name], counts[name])
+        yield claims
+        yield GaugeMetricFamily("reviewlocks_store_up", "Redis answers.", int(counts is not None))

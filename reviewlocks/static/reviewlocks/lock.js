@@ -1,0 +1,185 @@
+// The lock banner: heartbeat, goodbye on leaving, and, in a form with data-drafts, autosave.
+(() => {
+  "use strict";
+  const AUTOSAVE_DELAY = 600;
+  const newPageId = () => crypto.getRandomValues(new Uint32Array(2)).join("_");
+
+  function watch(banner) {
+    const token = banner.querySelector("[name=token]");
+    const claimButton = banner.querySelector("[data-claim]");
+    const form = banner.closest("form[data-drafts]");
+    const fields = form?.querySelector("[data-draft-fields]");
+    const draftState = form?.querySelector("[data-draft-state]");
+
+    let page = newPageId();
+    let every = 15;
+    let lastActivity = Date.now();
+    let edits = 0; // each edit has a number, and the server says which it has saved
+    let saved = 0;
+    let pulls = form && !("posted" in form.dataset) ? 2 : 0;
+    let inFlight = Promise.resolve();
+    let timer;
+    let autosave = null;
+    let submitting = false;
+
+    const inputs = () => [...fields.querySelectorAll("[name]")];
+    const holding = () => ["held", "idle"].includes(banner.dataset.state);
+    const cutOff = () => ["offline", "signed-out", "unavailable"].includes(banner.dataset.state);
+
+    function readDraft() {
+      const names = new Set(inputs().map((input) => input.name));
+      return new URLSearchParams([...new FormData(form)].filter(([n]) => names.has(n))).toString();
+    }
+
+    function writeDraft(draft) {
+      const values = new URLSearchParams(draft);
+      for (const input of inputs()) {
+        const chosen = values.getAll(input.name);
+        if (input.options) for (const o of input.options) o.selected = chosen.includes(o.value);
+        else if (/^(checkbox|radio)$/.test(input.type)) input.checked = chosen.includes(input.value);
+        else if (chosen.length) input.value = chosen[0];
+      }
+    }
+
+    function message(extra) {
+      const body = new URLSearchParams({
+        csrfmiddlewaretoken: banner.dataset.csrf,
+        user: banner.dataset.user,
+        token: token.value,
+        quiet: Math.max(0, Date.now() - lastActivity),
+        page,
+        ...extra,
+      });
+      if (edits > saved) {
+        body.set("draft", readDraft());
+        body.set("sequence", edits);
+      }
+      return body;
+    }
+
+    async function ask(extra) {
+      const call = (options) =>
+        fetch(banner.dataset.url, { signal: AbortSignal.timeout(10000), ...options });
+      let response = await call({ method: "POST", body: message(extra) });
+      if (response.status === 403) {
+        // Signing in again changes the CSRF token.
+        response = await call({});
+        if (response.ok) {
+          banner.dataset.csrf = (await response.json()).csrf;
+          for (const input of document.querySelectorAll("[name=csrfmiddlewaretoken]")) {
+            input.value = banner.dataset.csrf;
+          }
+          response = await call({ method: "POST", body: message(extra) });
+        }
+      }
+      if (response.redirected || [401, 403].includes(response.status)) {
+        return { state: "signed-out", message: banner.dataset.signedOut };
+      }
+      if (!response.ok) throw new Error(response.statusText);
+      return response.json();
+    }
+
+    function show(reply) {
+      banner.dataset.state = reply.state;
+      const text = banner.querySelector("[role=status]");
+      if (text.textContent !== reply.message) text.textContent = reply.message;
+      token.value = reply.token ?? token.value;
+      every = reply.every ?? every;
+      saved = Math.max(saved, reply.saved ?? 0);
+      claimButton.hidden = !["free", "lost"].includes(reply.state);
+      if (reply.state === "lost") claimButton.textContent = claimButton.dataset.again;
+      banner.querySelector("[data-sign-in]").hidden = reply.state !== "signed-out";
+      for (const button of banner.closest("form")?.querySelectorAll("[data-needs-lock]") ?? []) {
+        button.disabled = !holding() && !cutOff();
+      }
+      if (edits && !draftState.classList.contains("hint") && (saved === edits || !autosave)) {
+        draftState.textContent = draftState.dataset[saved === edits ? "saved" : "unsaved"];
+      }
+      // After a reload, the old page's last words can reach the server after this page was made.
+      if (reply.draft && !edits && reply.draft !== readDraft()) writeDraft(reply.draft);
+      if (holding() && "reload" in banner.dataset) location.reload();
+      banner.dispatchEvent(new CustomEvent("reviewlock", { bubbles: true, detail: reply.state }));
+    }
+
+    function beat(extra = {}) {
+      inFlight = inFlight.then(async () => {
+        clearTimeout(timer);
+        if (pulls > 0 && !edits) extra = { ...extra, pull: 1 };
+        pulls -= 1;
+        show(await ask(extra).catch(() => ({ state: "offline", message: banner.dataset.offline })));
+        timer = setTimeout(beat, 1000 * Math.min(every, pulls > 0 ? 2 : cutOff() ? 5 : every));
+      });
+      return inFlight;
+    }
+
+    for (const name of ["keydown", "pointerdown", "input", "wheel"]) {
+      const noteActivity = () => {
+        const wasQuiet = Date.now() - lastActivity > 1000;
+        lastActivity = Date.now();
+        if (wasQuiet && banner.dataset.state === "idle") beat();
+      };
+      document.addEventListener(name, noteActivity, { capture: true, passive: true });
+    }
+    document.addEventListener("visibilitychange", () => {
+      if (!document.hidden || edits > saved) beat();
+    });
+    addEventListener("online", () => beat());
+    addEventListener("pagehide", () => {
+      clearTimeout(timer);
+      // A beacon has a size limit, and the goodbye must get through without the draft.
+      if (navigator.sendBeacon(banner.dataset.url, message({ leaving: 1 }))) return;
+      saved = edits;
+      navigator.sendBeacon(banner.dataset.url, message({ leaving: 1 }));
+    });
+    addEventListener("pageshow", (event) => {
+      if (!event.persisted) return;
+      page = newPageId();
+      submitting = false;
+      beat();
+    });
+    addEventListener("beforeunload", (event) => {
+      if (edits > saved && cutOff() && !submitting) event.preventDefault();
+    });
+    claimButton.addEventListener("click", (event) => {
+      event.preventDefault();
+      beat({ claim: 1 });
+    });
+
+    fields?.addEventListener("input", () => {
+      edits += 1;
+      draftState.classList.remove("hint");
+      draftState.textContent = "";
+      autosave ??= setTimeout(() => {
+        autosave = null;
+        beat();
+      }, AUTOSAVE_DELAY);
+    });
+
+    // Ask first: a form sent to a login page or a dead server would take the text with it.
+    let cleared = false;
+    form?.addEventListener("submit", async (event) => {
+      if (cleared) return;
+      event.preventDefault();
+      if (submitting) return;
+      submitting = true;
+      const button = event.submitter;
+      await beat();
+      if (cutOff() || button?.disabled) {
+        submitting = false;
+        return;
+      }
+      cleared = true;
+      form.requestSubmit(button);
+      cleared = false;
+      // If the browser's Stop button ends the request, the form must work again.
+      setTimeout(() => (submitting = false), 3000);
+    });
+
+    beat();
+  }
+
+  for (const banner of document.querySelectorAll("[data-review-lock]:not([data-watched])")) {
+    banner.dataset.watched = "";
+    watch(banner);
+  }
+})();

@@ -1,0 +1,119 @@
+"""One model's claims in Redis. Ids, users and queues are plain strings here."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+from . import client
+
+MOST_SKIPS = 1000
+# In milliseconds. A hidden tab beats once a minute, so it may miss one beat and keep its claim.
+PAGE_LEASE = 170_000
+# How long a claim outlives its last page, so that a reload keeps it.
+LEAVING_GRACE = 12_000
+OFFER_LIFE = 24 * 3600 * 1000
+
+_MODEL_KEYS = ("claims", "deadlines", "by-queue", "by-user", "freed")
+
+
+class Record(NamedTuple):
+    """A claim as it is stored. Times are milliseconds on Redis's clock."""
+
+    id: str
+    user: str
+    token: str
+    queue: str
+    since: int
+    active: int
+    timeout: int
+    expires: int
+
+
+class Survey(NamedTuple):
+    now: int
+    held: list[str]
+    skipped: list[str]
+    mine: list[Record]
+
+
+def _record(stored: bytes | str) -> Record:
+    return Record(**json.loads(stored))
+
+
+def _number(name: str) -> int:
+    # A score to look a name up by. Two names may share one, at the cost of a longer list.
+    return crc32(name.encode())
+
+
+class Store:
+    def __init__(self, label: str) -> None:
+        self.label = label
+
+    def _key(self, name: str) -> str:
+        return f"{client.prefix()}:{{{self.label}}}:{name}"
+
+    def _run(self, script: str, *args: str | int, extra_key: str | None = None) -> Any:
+        stem = self._key("")
+        names = (*_MODEL_KEYS, extra_key) if extra_key else _MODEL_KEYS
+        return client.run(script, [stem + name for name in names], *args)
+
+    def claim(
+        self, ids: Sequence[str], user: str, queue: str, timeout: int, most: int, surveyed: int = 0
+    ) -> tuple[str, list[Record]]:
+        who = (user, _number(user), queue, _number(queue), secrets.token_hex(16))
+        result, *records = self._run("claim", *who, timeout, most, surveyed, *ids)
+        return result if isinstance(result, str) else result.decode(), list(map(_record, records))
+
+    def survey(self, user: str, queue: str, timeout: int, previous: str | None = None) -> Survey:
+        args = [user, _number(user), _number(queue), timeout, MOST_SKIPS]
+        now, held, skipped, *mine = self._run(
+            "survey",
+            *(args if previous is None else [*args, previous]),  # type: ignore[arg-type]
+            extra_key=f"skips:{queue}:{user}",
+        )
+        # cjson writes an empty list as {}.
+        return Survey(now, json.loads(held) or [], json.loads(skipped) or [], [*map(_record, mine)])
+
+    def clear_skips(self, user: str, queue: str) -> None:
+        client.command("DEL", self._key(f"skips:{queue}:{user}"))
+
+    def renew(self, id: str, user: str, token: str, timeout: int) -> Record | None:
+        stored = self._run("renew", id, user, token, timeout)
+        return _record(stored) if stored else None
+
+    def beat(
+        self, id: str, user: str, token: str, page: str, leaving: bool, quiet: int
+    ) -> tuple[int, Record] | None:
+        args = (id, user, token, page, int(leaving), quiet, PAGE_LEASE, LEAVING_GRACE)
+        reply = self._run("beat", *args, extra_key=f"pages:{token}")
+        return (reply[0], _record(reply[1])) if reply else None
+
+    def release(self, id: str, user: str, token: str = "") -> bool:
+        return bool(self._run("release", id, user, token))
+
+    def force_release(self, id: str, token: str) -> Record | None:
+        stored = self._run("release", id, "", token, extra_key=f"receipt:{secrets.token_hex(8)}")
+        return _record(stored) if stored else None
+
+    def read(self, ids: Sequence[str] | None = None) -> tuple[int, list[Record]]:
+        """Redis's time, and the live claims on these reports, or on all."""
+        now, *records = self._run("read", *(ids or ()))
+        return now, [] if ids is not None and not ids else list(map(_record, records))
+
+    def save_offer(self, id: str, user: str, offer: Any) -> None:
+        """Keep what a remote service offered this user: it cannot be asked for by id."""
+        text = json.dumps(offer, cls=DjangoJSONEncoder)
+        client.command("SET", self._offer_key(id, user), text, "PX", OFFER_LIFE)
+
+    def offer(self, id: str, user: str) -> Any:
+        return json.loads(client.command("GET", self._offer_key(id, user)) or "null")
+
+    def forget_offer(self, id: str, user: str) -> None:
+        client.command("DEL", self._offer_key(id, user))
+
+    def _offer_key(self, id: str, user: str) -> str:
+        return self._key(f"offer:{len(user)}:{user}:{id}")

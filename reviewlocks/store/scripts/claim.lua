@@ -1,0 +1,43 @@
+-- Claims the first of some reports that is free or already the user's.
+-- ARGV: user, user number, queue, queue number, new token, timeout, most held (0: any),
+--       time of the survey that the reports came from (0: none), report ids...
+-- Returns 'new', 'just freed' (new, but freed since the survey) or 'own', and the claim;
+--      or 'held' and the claims in the way; or 'full' and the user's claims.
+local user, user_number, queue, queue_number, token = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
+local timeout, most, surveyed = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+
+drop_lapsed()
+local mine = held_by(user, user_number, {})
+if surveyed > 0 then
+  -- Next was pressed twice, and the other press has won.
+  for _, json in ipairs(mine) do
+    if cjson.decode(json).queue == queue then return {'own', json} end
+  end
+end
+
+local held, in_doubt = {'held'}, false
+for i = 9, #ARGV do
+  local id = ARGV[i]
+  local claim, json = get(id)
+  if claim and claim.user ~= user then
+    held[#held + 1] = json
+    -- Another queue's claim may be stale. The caller must check before a later report is taken.
+    in_doubt = in_doubt or claim.queue ~= queue
+  elseif not in_doubt then
+    local result = 'own'
+    if not claim then
+      if most > 0 and #mine >= most then
+        table.insert(mine, 1, 'full')
+        return mine
+      end
+      claim = {id = id, user = user, token = token, since = now}
+      local freed_at = tonumber(redis.call('ZSCORE', freed, id) or -1)
+      result = (freed_at >= surveyed or now - surveyed >= FREED_MEMORY) and 'just freed' or 'new'
+    end
+    claim.queue = queue
+    redis.call('ZADD', by_queue, queue_number, id)
+    redis.call('ZADD', by_user, user_number, id)
+    return {result, extend(claim, timeout)}
+  end
+end
+return held

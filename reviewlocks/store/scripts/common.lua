@@ -1,0 +1,54 @@
+-- Prepended to every script. The first five keys belong to one model:
+local claims = KEYS[1]    -- hash: report id -> claim, as JSON
+local deadlines = KEYS[2] -- sorted set: report id by the time that its claim lapses
+local by_queue = KEYS[3]  -- sorted set: report id by a number that stands for the claim's queue
+local by_user = KEYS[4]   -- sorted set: report id by a number that stands for its holder
+local freed = KEYS[5]     -- sorted set: report id by the time that it was last freed
+
+-- Times are milliseconds: 13 digits, which cjson does not round.
+local clock = redis.call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+local FREED_MEMORY = 60000
+
+local function get(id)
+  local json = redis.call('HGET', claims, id)
+  local claim = json and cjson.decode(json)
+  if claim and claim.expires > now then return claim, json end
+end
+
+local function put(claim)
+  local json = cjson.encode(claim)
+  redis.call('HSET', claims, claim.id, json)
+  redis.call('ZADD', deadlines, claim.expires, claim.id)
+  -- The four keys empty together, and together outlive the longest claim.
+  if redis.call('PTTL', claims) < claim.timeout then
+    for i = 1, 4 do redis.call('PEXPIRE', KEYS[i], claim.timeout + 1000) end
+  end
+  return json
+end
+
+local function extend(claim, timeout)
+  claim.timeout, claim.active, claim.expires = timeout, now, now + timeout
+  return put(claim)
+end
+
+local function drop(id)
+  redis.call('HDEL', claims, id)
+  for i = 2, 4 do redis.call('ZREM', KEYS[i], id) end
+  redis.call('ZREMRANGEBYSCORE', freed, '-inf', now - FREED_MEMORY)
+  redis.call('ZADD', freed, now, id)
+  redis.call('PEXPIRE', freed, FREED_MEMORY)
+end
+
+local function drop_lapsed()
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', deadlines, '-inf', now)) do drop(id) end
+end
+
+-- Appends the user's claims to `list` as JSON.
+local function held_by(user, user_number, list)
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', by_user, user_number, user_number)) do
+    local claim, json = get(id)
+    if claim and claim.user == user then list[#list + 1] = json end
+  end
+  return list
+end
