@@ -1,0 +1,122 @@
+"""Other connections and processes, and ways to order them without sleeping."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+from django.db import connection, connections
+
+from .servers import ROOT, eventually
+
+
+class Actor:
+    """A thread with a database connection of its own, told what to do step by step."""
+
+    def __init__(self):
+        self.thread = ThreadPoolExecutor(1)
+        self.open = ExitStack()
+
+    def start(self, call, *args, **kwargs):
+        return self.thread.submit(call, *args, **kwargs)
+
+    def do(self, call, *args, **kwargs):
+        return self.start(call, *args, **kwargs).result(60)
+
+    def enter(self, block):
+        return self.do(self.open.enter_context, block)
+
+    def commit(self):
+        self.do(self.open.close)
+
+    def roll_back(self):
+        self.do(self.open.__exit__, RuntimeError, RuntimeError("rolled back"), None)
+
+    def stop(self):
+        self.roll_back()
+        self.do(connections.close_all)
+        self.thread.shutdown()
+
+
+def together(call, arguments):
+    """Call it for each argument, all at once. Returns each result or exception."""
+    arguments = list(arguments)
+    barrier = threading.Barrier(len(arguments))
+
+    def run(argument):
+        try:
+            connection.ensure_connection()
+            barrier.wait(60)
+            return call(argument)
+        except Exception as error:
+            return error
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(run, arguments))
+
+
+def until_blocked(future):
+    """Wait until the call is waiting for a row lock, or has finished without needing to."""
+    query = {
+        "postgresql": "SELECT COUNT(*) FROM pg_locks WHERE NOT granted",
+        "mysql": "SELECT variable_value FROM information_schema.global_status "
+        "WHERE variable_name = 'INNODB_ROW_LOCK_CURRENT_WAITS'",
+    }.get(connection.vendor)
+
+    def blocked():
+        with connection.cursor() as cursor:
+            cursor.execute(query)
+            return int(cursor.fetchone()[0])
+
+    eventually(lambda: future.done() or (blocked() if query else future.running()))
+
+
+def environment(**more):
+    """For a process that shares the test's database and Redis."""
+    url = os.environ["DATABASE_URL"]
+    if connection.vendor != "sqlite":
+        url = f"{url.rpartition('/')[0]}/{connection.settings_dict['NAME']}"
+    ours = {
+        "DATABASE_URL": url,
+        "DJANGO_SETTINGS_MODULE": "tests.settings",
+        "PYTHONPATH": str(ROOT),
+    }
+    return os.environ | ours | more
+
+
+@contextmanager
+def process(*arguments, env=None, **options):
+    child = subprocess.Popen(
+        [sys.executable, *arguments],
+        env=env or environment(),
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+    try:
+        yield child
+    finally:
+        kill(child)
+
+
+def kill(child):
+    if child.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def script(source):
+    source = f"import django; django.setup()\n{source}"
+    return process("-c", source, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def worker(*options, **env):
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--concurrency=2"]
+    command = ["-m", "celery", "--app=locksite.celery", "--quiet", "worker", *alone, *options]
+    return process(*command, env=environment(**env))

@@ -1,0 +1,331 @@
+"""Real connections and processes against one another."""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from django.db import OperationalError, connection, transaction
+
+from loanlocks import contention, locks, reads
+from loanlocks.exceptions import AlreadyCompleted, LockHeld, LockLost
+from loanlocks.models import LoanInvoiceLock
+from tests.actors import kill, script, together, until_blocked
+from tests.servers import eventually
+from tests.testapp.models import Counter
+
+from .helpers import let_time_pass, outcomes, sql, take, take_many
+
+
+def prepare(state, loan_id="L1"):
+    if state != "no row":
+        lock = take(loan_id)
+        let_time_pass(loan_id=loan_id) if state == "overdue" else lock.release()
+
+
+STATES = pytest.mark.parametrize("state", ["no row", "free", "overdue"])
+
+
+@STATES
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_of_sixteen_connections_one_wins(state, in_transaction):
+    prepare(state)
+    results = together(transaction.atomic(take) if in_transaction else take, ["L1"] * 16)
+    assert sorted(type(result).__name__ for result in results) == ["Lock"] + ["LockHeld"] * 15
+    assert outcomes().count("expired") == (state == "overdue")
+
+
+def test_sixteen_processes_never_lose_an_update_to_an_unprotected_counter():
+    Counter.objects.create()
+    source = """
+from loanlocks import locks
+from tests.testapp.models import Counter
+print(flush=True); input()
+for _ in range(10):
+    with locks.acquire("L1", trade_code="TRANSFER", wait=120):
+        Counter.objects.update(value=Counter.objects.get().value + 1)
+"""
+    with ExitStack() as stack:
+        children = [stack.enter_context(script(source)) for _ in range(16)]
+        for child in children:
+            child.stdout.readline()
+        for child in children:
+            print(file=child.stdin, flush=True)
+        assert [child.wait() for child in children] == [0] * 16
+    assert Counter.objects.get().value == 160
+    assert outcomes() == ["completed"] * 160
+
+
+def test_a_killed_holder_is_taken_over_after_its_timeout_without_celery():
+    source = """
+from loanlocks import locks
+with locks.acquire("L1", trade_code="TRANSFER", timeout=1):
+    print(flush=True); input()
+"""
+    with script(source) as child:
+        child.stdout.readline()
+        kill(child)
+    assert take(wait=30).version == 3
+    assert outcomes() == ["expired"]
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_a_waiter_gets_the_lock_when_it_is_released(other, in_transaction):
+    if in_transaction and connection.vendor == "sqlite":
+        pytest.skip("a SQLite transaction keeps the holder from releasing")
+    lock = take()
+    waiter = other.start(transaction.atomic(take) if in_transaction else take, wait=30)
+    eventually(waiter.running)
+    lock.release()
+    assert waiter.result().version > lock.version
+
+
+def test_two_workers_locking_inside_atomic_both_count(actor):
+    Counter.objects.create()
+    a, b = actor(), actor()
+
+    def add_one():
+        with take(wait=30):
+            Counter.objects.update(value=Counter.objects.get().value + 1)
+
+    a.enter(transaction.atomic())
+    a.do(add_one)  # released, but not committed
+    second = b.start(transaction.atomic(add_one))
+    eventually(second.running)
+    a.commit()
+    second.result()
+    assert Counter.objects.get().value == 2
+
+
+def test_a_refusal_leaves_the_callers_transaction_usable():
+    take()
+    with transaction.atomic():
+        with pytest.raises(LockHeld):
+            take()
+        Counter.objects.create()
+    assert Counter.objects.exists()
+
+
+@pytest.mark.row_locks
+@STATES
+@pytest.mark.parametrize("in_transaction", [False, True])
+@pytest.mark.parametrize("commits", [False, True])
+def test_an_uncommitted_holder_refuses_others_without_a_hang(other, state, in_transaction, commits):
+    prepare(state)
+    other.enter(transaction.atomic())
+    theirs = other.do(take)
+    with transaction.atomic() if in_transaction else ExitStack():
+        with pytest.raises(LockHeld) as refusal:
+            take()
+        assert refusal.value.holder is None or state == "overdue"
+        assert locks.sweep() == 0
+    if commits:
+        other.commit()
+        assert locks.holder("L1").serial_no == theirs.serial_no
+    else:
+        other.roll_back()
+        assert take().serial_no == locks.holder("L1").serial_no
+
+
+@pytest.mark.row_locks
+def test_the_callers_own_lock_timeout_is_left_as_it_was():
+    show = (
+        "SHOW lock_timeout"
+        if connection.vendor == "postgresql"
+        else "SELECT @@innodb_lock_wait_timeout"
+    )
+    before = sql(show)
+    take("alone")
+    with transaction.atomic():
+        take()
+        assert sql(show) == before
+
+
+@pytest.mark.row_locks
+def test_a_refused_transaction_does_not_hold_up_the_holder(other):
+    lock = take()
+    other.enter(transaction.atomic())
+    with pytest.raises(LockHeld):
+        other.do(take)
+    lock.release()
+    assert outcomes() == ["completed"]
+
+
+@pytest.mark.row_locks
+def test_nothing_lands_between_a_guards_check_and_its_commit(other):
+    lock = take()
+    take("L2")
+    let_time_pass()
+    other.enter(lock.guard())
+    with pytest.raises(LockHeld):
+        take()
+    with pytest.raises(LockHeld):
+        locks.force_release("L1", version=lock.version, by="staff", reason="stuck")
+    assert locks.sweep() == 1
+    assert list(take_many(["L1", "L2"], skip_held=True).skipped) == ["L1"]
+    other.do(lock.release)
+    other.commit()
+    assert outcomes() == ["completed"]
+
+
+def test_a_guard_behind_an_uncommitted_takeover_writes_nothing(actor):
+    lock = take()
+    let_time_pass()
+    taker, holder = actor(), actor()
+    taker.enter(transaction.atomic())
+    taker.do(take)
+
+    def write():
+        with lock.guard():
+            Counter.objects.create()
+
+    writing = holder.start(write)
+    until_blocked(writing)
+    taker.commit()
+    assert isinstance(writing.exception(), LockLost)
+    assert not Counter.objects.exists()
+
+
+@pytest.mark.row_locks
+def test_a_stale_handle_does_not_wait_for_the_new_holders_guard(other):
+    stale = take()
+    let_time_pass()
+    other.enter(take().guard())
+    for verb in (stale.release, stale.renew, stale.guard().__enter__):
+        with pytest.raises(LockLost):
+            verb()
+
+
+@pytest.mark.row_locks
+def test_a_release_waits_for_a_takeover_that_then_rolls_back(actor):
+    lock = take()
+    let_time_pass()
+    taker, holder = actor(), actor()
+    taker.enter(transaction.atomic())
+    taker.do(take)
+    releasing = holder.start(lock.release)
+    until_blocked(releasing)
+    taker.roll_back()
+    releasing.result()
+    assert outcomes() == ["completed"]
+
+
+@contextmanager
+def after(monkeypatch, module, name, interruption):
+    """Run the interruption once, just after the first call of that function."""
+    original = getattr(module, name)
+
+    def wrapper(*args, **kwargs):
+        monkeypatch.setattr(module, name, original)
+        result = original(*args, **kwargs)
+        interruption()
+        return result
+
+    monkeypatch.setattr(module, name, wrapper)
+    yield
+    assert getattr(module, name) is original
+
+
+def test_a_renewal_that_lands_after_the_contender_has_looked_wins(other, monkeypatch):
+    lock = take()
+    let_time_pass()
+    with after(monkeypatch, reads, "survey", lambda: other.do(lock.renew)), pytest.raises(LockHeld):
+        take()
+    assert outcomes() == []
+
+
+@pytest.mark.parametrize("state", ["no row", "free"])
+def test_a_serial_that_completes_after_its_history_was_read_is_not_granted(
+    other, monkeypatch, state
+):
+    prepare(state)
+
+    def complete():
+        other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
+
+    with after(monkeypatch, reads, "completed", complete), pytest.raises(AlreadyCompleted):
+        take(trade_code="ONCE", serial_no="S")
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize("state", ["no row", "free"])
+def test_once_holds_under_repeatable_read(other, state):
+    prepare(state)
+    if connection.vendor == "mysql":
+        sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        assert locks.holder("L1") is None  # fixes the snapshot
+        other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
+        with pytest.raises(LockHeld):
+            take(trade_code="ONCE", serial_no="S")
+        Counter.objects.create()
+
+
+@pytest.mark.row_locks
+def test_a_release_that_is_a_deadlocks_victim_is_retried(actor, monkeypatch):
+    batch = take_many(["L1", "L2"])
+    rival, holder = actor(), actor()
+    codes = []
+    code_of = contention._code
+    monkeypatch.setattr(contention, "_code", lambda e: codes.append(code_of(e)) or codes[-1])
+
+    def lock_row(loan_id):
+        return list(LoanInvoiceLock.objects.select_for_update().filter(pk=loan_id))
+
+    rival.enter(transaction.atomic())
+    # MariaDB rolls back the transaction that has done less; PostgreSQL the one that waited first.
+    rival.do(Counter.objects.bulk_create, [Counter() for _ in range(100)])
+    rival.do(lock_row, "L2")
+    releasing = holder.start(batch.release)
+    until_blocked(releasing)
+    rival.do(lock_row, "L1")
+    rival.commit()
+    releasing.result()
+    assert set(codes) & {"40P01", 1213}
+    assert outcomes("L1") == outcomes("L2") == ["completed"]
+    assert not LoanInvoiceLock.objects.held().exists()
+
+
+def test_the_bodys_exception_wins_over_an_outage_during_the_release():
+    def outage(*args):
+        raise OperationalError("gone away")
+
+    with ExitStack() as stack, pytest.raises(KeyError), take():
+        stack.enter_context(connection.execute_wrapper(outage))
+        raise KeyError
+    assert locks.holder("L1")
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_overlapping_batches_neither_deadlock_nor_share_a_loan(exists):
+    ids = [f"L{number}" for number in range(60)]
+    if exists:
+        take_many(ids).release()
+    Counter.objects.create()
+
+    def add_one(order):
+        with take_many(order, wait=120):
+            Counter.objects.update(value=Counter.objects.get().value + 1)
+
+    assert together(add_one, [ids, ids[::-1], ids[20:], ids[40::-1]] * 2) == [None] * 8
+    assert Counter.objects.get().value == 8
+
+
+@pytest.mark.row_locks
+def test_a_batch_tells_uncommitted_new_rows_from_free_loans(other):
+    other.enter(transaction.atomic())
+    other.do(take_many, [17, 150])
+    with pytest.raises(LockHeld) as refusal:
+        take_many(range(300))
+    assert refusal.value.holders == {17: None, 150: None}
+    assert not LoanInvoiceLock.objects.exists()
+    batch = take_many(range(300), skip_held=True)
+    assert (len(batch), set(batch.skipped)) == (298, {17, 150})
+
+
+@pytest.mark.row_locks
+def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other):
+    other.enter(take("L2").guard())
+    with take_many(["L1", "L3"]) as batch, batch.guard():
+        batch.renew()
+    assert outcomes("L3") == ["completed"]

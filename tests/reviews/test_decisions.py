@@ -1,0 +1,234 @@
+"""One decision per claim, under races and Redis faults."""
+
+import socket
+import threading
+
+import pytest
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+
+from locksite.demo.private_redis import free_port
+from locksite.exams.models import ExamReport
+from reviewlocks import events, queues
+from reviewlocks.exceptions import AlreadyClaimed, ClaimLost, LockStoreUnavailable, NotReviewable
+from reviewlocks.models import ReviewEvent
+from reviewlocks.store import Store, client
+from tests.actors import together, until_blocked
+from tests.conftest import signed_in
+from tests.testapp.models import Scan
+
+from .helpers import exams, redis_at, reports
+
+
+@pytest.fixture
+def crowd(make_user):
+    return [make_user(f"user{number}", is_superuser=True) for number in range(20)]
+
+
+def test_twenty_reviewers_get_ten_reports_and_the_rest_are_told_why(crowd):
+    reports(10)
+    browsers = [signed_in(user) for user in crowd]
+    pages = together(lambda browser: browser.post("/review/exams/next/", follow=True), browsers)
+    addresses = [page.redirect_chain[-1][0] for page in pages]
+    assert len({address for address in addresses if "/report/" in address}) == 10
+    assert sum("/report/" in address for address in addresses) == 10
+    assert sum("held by someone else" in page.text for page in pages) == 10
+
+
+def test_of_twenty_claims_on_one_report_one_wins(crowd):
+    (report,) = reports()
+    results = together(lambda user: exams().claim(report.pk, user), crowd)
+    assert sum(isinstance(result, AlreadyClaimed) for result in results) == 19
+
+
+def test_next_pressed_many_times_at_once_claims_one_report(alice, bob):
+    reports(8)
+    claims = together(exams().claim_next, [alice] * 8)
+    assert len({claim.token for claim in claims}) == len(exams().ids_locked_by_others(bob)) == 1
+
+
+def test_a_crowd_works_through_a_backlog_deciding_each_report_once(crowd):
+    reports(60)
+
+    def work(user):
+        while claim := exams().claim_next(user):
+            exams().submit(claim.report_id, user, claim.token, "approve")
+
+    assert together(work, crowd[:8]) == [None] * 8
+    assert (
+        ReviewEvent.objects.count()
+        == ReviewEvent.objects.values("report_id").distinct().count()
+        == 60
+    )
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_report_decided_between_query_and_claim_is_not_served(
+    alice, bob, other, monkeypatch, by_id
+):
+    first, second = reports(2)
+    claim = Store.claim
+
+    def decided_meanwhile(*args):
+        monkeypatch.setattr(Store, "claim", claim)
+        token = other.do(exams().claim, first.pk, bob).token
+        other.do(exams().submit, first.pk, bob, token, "approve")
+        return claim(*args)
+
+    monkeypatch.setattr(Store, "claim", decided_meanwhile)
+    if by_id:
+        with pytest.raises(NotReviewable):
+            exams().claim(first.pk, alice)
+    else:
+        assert exams().claim_next(alice).report == second
+
+
+def test_a_decision_is_validated_applied_recorded_and_released(alice, bob):
+    (report,) = reports()
+    token = exams().claim(report.pk, alice).token
+    for decision, data in [
+        ("maybe", {}),
+        ("reject", {"comment": " "}),
+        ("approve", {"comment": "\0"}),
+    ]:
+        with pytest.raises(ValidationError):
+            exams().submit(report.pk, alice, token, decision, data)
+    with pytest.raises(ClaimLost):
+        exams().submit(report.pk, bob, token, "approve")
+    event = exams().submit(report.pk, alice, token, "reject", {"comment": "Wrong side"})
+    report.refresh_from_db()
+    assert (report.status, event.decision, event.comment, event.user) == (
+        3,
+        "reject",
+        "Wrong side",
+        alice,
+    )
+    assert exams().store.read()[1] == []
+
+
+def test_a_failing_decide_changes_nothing_and_keeps_the_claim(define, alice):
+    def decide(self, scan, *args):
+        Scan.objects.update(done=True)
+        raise KeyError
+
+    queue = define("scans", model=Scan, decide=decide)
+    claim = queue.claim(Scan.objects.create().pk, alice)
+    with pytest.raises(KeyError):
+        queue.submit(claim.report_id, alice, claim.token, "approve")
+    assert not ReviewEvent.objects.exists()
+    assert queue.holder(claim.report_id).token == claim.token
+
+
+def test_a_token_decides_once_even_if_the_report_stays_and_the_release_fails(
+    define, alice, monkeypatch
+):
+    queue = define("notes", model=Scan, decide=lambda *args: None)
+    claim = queue.claim(Scan.objects.create().pk, alice)
+
+    def down(*args):
+        raise LockStoreUnavailable
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "release", down)
+        patch.setattr(events, "has_decided", lambda token: False)  # leaves the constraint alone
+        results = together(
+            lambda t: queue.submit(claim.report_id, alice, t, "approve"), [claim.token] * 6
+        )
+    assert sum(isinstance(result, ClaimLost) for result in results) == 5
+    assert ReviewEvent.objects.count() == 1
+    assert queue.claim_next(alice).token != claim.token
+
+
+def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(alice, bob, actor, monkeypatch):
+    (report,) = reports()
+    deciding, carry_on = threading.Event(), threading.Event()
+    decide = exams().decide
+
+    def slowly(report, user, *args):
+        if user == alice:
+            deciding.set()
+            carry_on.wait(60)
+        decide(report, user, *args)
+
+    monkeypatch.setattr(exams(), "decide", slowly)
+    token = exams().claim(report.pk, alice).token
+    first = actor().start(exams().submit, report.pk, alice, token, "approve")
+    deciding.wait(60)
+    client.redis().flushdb()
+    token = exams().claim(report.pk, bob).token
+    second = actor().start(exams().submit, report.pk, bob, token, "reject", {"comment": "no"})
+    until_blocked(second)
+    carry_on.set()
+    assert first.result().decision == "approve"
+    assert isinstance(second.exception(), NotReviewable)
+    assert ExamReport.objects.get().status == 2
+
+
+def test_an_old_snapshot_cannot_decide_a_decided_report(alice, bob, other):
+    if connection.vendor != "mysql":
+        pytest.skip("only MariaDB locks a row that has changed since the snapshot")
+    (report,) = reports()
+    token = exams().claim(report.pk, bob).token
+    connection.isolation_level = "repeatable read"
+    connection.init_connection_state()
+    try:
+        with transaction.atomic(), pytest.raises(NotReviewable):
+            assert ExamReport.objects.get().status == 1
+            other.do(ExamReport.objects.update, status=2)
+            exams().submit(report.pk, bob, token, "approve")
+    finally:
+        connection.close()
+
+
+def test_guard_serves_a_hosts_view_with_a_queryset_that_cannot_be_locked(define, alice):
+    def get_queryset(self, user):
+        return Scan.objects.select_related("assignee").filter(done=False).distinct()
+
+    queue = define("joined", model=Scan, get_queryset=get_queryset)
+    Scan.objects.create()
+    claim = queue.claim_next(alice)
+    with queue.guard(claim.report_id, alice, claim.token) as scan:
+        assert connection.in_atomic_block and scan == claim.report
+    queue.release(claim.report_id, alice)
+    with pytest.raises(ClaimLost), queue.guard(claim.report_id, alice, claim.token):
+        pytest.fail("ran without the claim")
+
+
+def test_custom_decisions_and_form(define, alice):
+    class Grade(forms.Form):
+        grade = forms.IntegerField()
+
+    seen = []
+    queue = define(
+        "graded",
+        model=Scan,
+        form_class=Grade,
+        decisions=["reject", ("resend", "Send back"), queues.Decision("sign", needs_comment=True)],
+        decide=lambda self, scan, user, decision, data: seen.append((decision, data)),
+    )
+    assert [(d.key, d.needs_comment) for d in queue.choices.values()] == [
+        ("r", True), ("e", False), ("i", True),
+    ]  # fmt: skip
+    claim = queue.claim(Scan.objects.create().pk, alice)
+    with pytest.raises(ValidationError) as error:
+        queue.submit(claim.report_id, alice, claim.token, "sign")
+    assert set(error.value.error_dict) == {"grade", "comment"}
+    queue.submit(claim.report_id, alice, claim.token, "resend", {"grade": "3"})
+    assert seen == [("resend", {"grade": 3, "comment": ""})]
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("fault", ["refuses", "never answers"])
+def test_redis_down_fails_closed_with_a_page_that_says_so(settings, alice, fault):
+    (report,) = reports()
+    token = exams().claim(report.pk, alice).token
+    browser = signed_in(alice)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        redis_at(settings, free_port() if fault == "refuses" else silent.getsockname()[1])
+        with pytest.raises(LockStoreUnavailable):
+            exams().submit(report.pk, alice, token, "approve")
+        page = browser.post("/review/exams/next/")
+        assert page.status_code == 503 and "lock service is not answering" in page.text
+        assert browser.post("/accounts/logout/").status_code == 302
+    assert ExamReport.objects.get().status == 1
