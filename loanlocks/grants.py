@@ -24,11 +24,20 @@ class Grant:
         self.terms = under
         self.leases = {lease[0]: lease for lease in leases}
         self.given = given
+        self.as_read: dict[str, Hold] = {}
         # Released in a transaction that may yet roll back. Only the database knows.
         self.releasing: set[str] = set()
         # Released for good, or given up after an exception.
         self.finished: set[str] = set()
         self.lost: set[str] = set()
+
+    @classmethod
+    def of(cls, using: str, holds: Sequence[Hold]) -> "Grant":
+        """The grant behind these holds, for an owner who has no handle and is otherwise known."""
+        leases = [(hold.loan_id, hold.version, None, None) for hold in holds]
+        grant = cls(using, holds[0], leases, {hold.loan_id: hold.loan_id for hold in holds})
+        grant.as_read = {hold.loan_id: hold for hold in holds}
+        return grant
 
     @property
     def connection(self) -> Connection:
@@ -38,6 +47,8 @@ class Grant:
         return [key for key in self.leases if key not in self.finished and key not in self.lost]
 
     def hold(self, key: str) -> Hold:
+        if key in self.as_read:
+            return self.as_read[key]
         _, version, locked_at, expires_at = self.leases[key]
         under, vendor = self.terms, self.connection.vendor
         return Hold(

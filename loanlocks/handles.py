@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from . import reads
 from .exceptions import LoanLockError
@@ -25,7 +25,7 @@ class Lock:
         return f"<Lock {self._key} {self.trade_code} v{self.version}>"
 
     @property
-    def loan_id(self) -> LoanId:
+    def loan_id(self) -> Any:
         """The id as it was passed in."""
         return self._grant.given[self._key]
 
@@ -110,7 +110,7 @@ class LockBatch:
         return [key for key in grant.given if key in grant.leases and key not in grant.lost]
 
     @property
-    def loan_ids(self) -> list[LoanId]:
+    def loan_ids(self) -> list[Any]:
         """The loans that were granted and are not known to be lost, as they were passed in."""
         return [self._grant.given[key] for key in self._keys()]
 

@@ -52,8 +52,8 @@ def _refuse_unsafe_transaction(connection: Connection, terms: Terms) -> None:
     blocks = connection.atomic_blocks
     if not blocks or not getattr(blocks[-1], "_from_testcase", False):
         raise UnsafeTransaction(
-            f"A {terms.trade_code} lock has hold_on_failure and must survive a rollback, so take it "
-            "before the transaction begins and use lock.guard() for the writes. Under "
+            f"A {terms.trade_code} lock has hold_on_failure and must survive a rollback, so take "
+            "it before the transaction begins and use lock.guard() for the writes. Under "
             "ATOMIC_REQUESTS, decorate the view with django.db.transaction.non_atomic_requests."
         )
 

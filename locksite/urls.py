@@ -1,7 +1,12 @@
 from django.contrib import admin
+from django.contrib.auth.decorators import login_required
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 from django.views.generic import RedirectView, TemplateView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from . import operations
+from .exams.api import SubmitReport
 
 admin.site.site_header = admin.site.site_title = "Locksite"
 
@@ -12,5 +17,12 @@ urlpatterns = [
     path("i18n/", include("django.conf.urls.i18n")),
     path("favicon.ico", RedirectView.as_view(url="/static/reviewlocks/icon.svg")),
     path("review/", include("reviewlocks.urls")),
+    path("api/", include("loanlocks.api.urls")),
+    path("api/", include("reviewlocks.api.urls")),
+    path("api/exam-reports/", SubmitReport.as_view()),
+    path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("api/docs/", login_required(SpectacularSwaggerSplitView.as_view()), name="api-docs"),
+    path("health/", operations.health),
+    path("metrics/", operations.Metrics.as_view()),
     path("admin/", admin.site.urls),
 ]

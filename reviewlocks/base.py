@@ -37,6 +37,10 @@ class Queue(Holding):
         raise NotImplementedError(f"{type(self).__name__} needs a decide() method.")
 
     @abstractmethod
+    def content(self, report: Any) -> dict[str, Any]:
+        """The value of each of `fields`, by name."""
+
+    @abstractmethod
     def describe(self, report: Any) -> list[tuple[Any, Any]]:
         """The label and value of each field that the reviewer is shown."""
 
@@ -164,10 +168,7 @@ class Queue(Holding):
         # The decision stands whatever happens here; a claim left behind is dropped when noticed.
         try:
             drafts.delete(self.name, record.id, user)
-            self._after_decision(record, user)
+            self._discard(record, user)
+            self.clear_skips(user)
         except (LockStoreUnavailable, DatabaseError) as error:
             events.log(self.name, record, f"not tidied ({type(error).__name__})", logging.WARNING)
-
-    def _after_decision(self, record: Record, user: Any) -> None:
-        self._drop(record)
-        self.clear_skips(user)

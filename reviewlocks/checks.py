@@ -138,9 +138,9 @@ def check_sqlite(**kwargs: Any) -> list[CheckMessage]:
         return []
     return [
         Warning(
-            "On SQLite without immediate transactions, one of two decisions made at once fails with "
-            '"database is locked".',
-            hint=f'Add "transaction_mode": "IMMEDIATE" to DATABASES["{connection.alias}"]["OPTIONS"].',
+            "On SQLite without immediate transactions, one of two decisions made at once fails "
+            'with "database is locked".',
+            hint='Add "transaction_mode": "IMMEDIATE" to the OPTIONS of the database.',
             id="reviewlocks.W003",
         )
     ]

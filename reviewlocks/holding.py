@@ -24,6 +24,7 @@ class Holding(ABC):
     permission: str | None = None
     timeout: float | timedelta = 3600
     max_held: int | None = 5
+    sees_reports_leave = True
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -138,7 +139,7 @@ class Holding(ABC):
         """Drop the claims whose reports have left the queue that they were claimed from."""
         unsure: dict[str, dict[str, Record]] = defaultdict(dict)
         for record in records:
-            if record.queue in registry.by_name:
+            if record.queue in registry.by_name and registry.get(record.queue).sees_reports_leave:
                 unsure[record.queue][record.id] = record
         users = people.fetch(record.user for record in records) if unsure else {}
         stale = set()
@@ -156,6 +157,11 @@ class Holding(ABC):
 
     def survey(self, user: Any, previous: str | None = None) -> Survey:
         return self.store.survey(people.key(user), self.name, self.timeout_ms, previous)
+
+    def held_reports(self, user: Any) -> dict[str, Any]:
+        """The reports that the user holds in this queue, by key."""
+        mine = [record.id for record in self.survey(user).mine if record.queue == self.name]
+        return {key: report for key in mine if (report := self.find(key, user)) is not None}
 
     def as_holder(self, record: Record) -> Holder:
         return Holder(*self._describe(record))
@@ -176,12 +182,11 @@ class Holding(ABC):
         return Claim(*self._describe(record), report)
 
     def _try_claim(
-        self, keys: Sequence[str], user: Any, surveyed: int = 0
+        self, keys: Sequence[str], user: Any, surveyed: int = 0, leaving: str | None = None
     ) -> tuple[str, list[Record]]:
         """Run the claim script. "full" comes back only if stale claims have since made room."""
-        result, records = self.store.claim(
-            keys, people.key(user), self.name, self.timeout_ms, self.max_held or 0, surveyed
-        )
+        limits = (self.timeout_ms, self.max_held or 0, surveyed, leaving or "")
+        result, records = self.store.claim(keys, people.key(user), self.name, *limits)
         if result == "full" and len(self.live(records)) == len(records):
             raise TooManyClaims(f"One user may hold {self.max_held} reports at a time.")
         return result, records
@@ -218,6 +223,14 @@ class Holding(ABC):
 
     def _drop(self, record: Record) -> None:
         self.store.release(record.id, record.user, record.token)
+
+    def _discard(self, record: Record, user: Any) -> None:
+        """Drop a claim whose report the user has no more use for."""
+        self._drop(record)
+
+    def _previous_key(self, previous: Any) -> str | None:
+        previous = previous.report_id if isinstance(previous, Holder) else previous
+        return None if previous is None else self.to_key(previous)
 
     def _lost(self, pk: Any) -> ClaimLost:
         return ClaimLost(f"The claim on report {pk} has ended or is somebody else's.")

@@ -28,13 +28,15 @@ class ReviewLockCollector(Collector):
                 backlog.add_metric([queue.name], queue.get_backlog(self.user).count())
         yield backlog
 
-        claims = GaugeMetricFamily("reviewlocks_claims", "Reports held.", labels=["queue"])
+        up = GaugeMetricFamily("reviewlocks_store_up", "Whether Redis answers.")
         try:
             counts = Counter(claim.record.queue for claim in oversight.live_claims())
         except LockStoreUnavailable:
-            counts = None  # unknown, which is not zero
+            up.add_metric([], 0)  # and no count of claims: unknown is not zero
         else:
+            up.add_metric([], 1)
+            claims = GaugeMetricFamily("reviewlocks_claims", "Reports held.", labels=["queue"])
             for name in {*registry.by_name, *counts}:
                 claims.add_metric([name], counts[name])
-        yield claims
-        yield GaugeMetricFamily("reviewlocks_store_up", "Redis answers.", int(counts is not None))
+            yield claims
+        yield up

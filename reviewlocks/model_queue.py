@@ -40,8 +40,21 @@ class ModelQueue(Queue):
     def get_title(self) -> Any:
         return self.title or capfirst(self.model._meta.verbose_name_plural)
 
+    def content(self, report: Any) -> dict[str, Any]:
+        return {name: content.value(report, name) for name in self.fields}
+
     def describe(self, report: Any) -> list[tuple[Any, Any]]:
-        return [(content.label(self.model, f), content.value(report, f)) for f in self.fields]
+        return [(content.label(self.model, f), value) for f, value in self.content(report).items()]
+
+    def with_related(self, rows: QuerySet, names: Sequence[str]) -> QuerySet:
+        """So that showing these fields takes no query per row."""
+        related = content.relations(self.model, names)
+        # select_related() cannot follow a foreign key that the host has deferred.
+        return (
+            rows.select_related(*related)
+            if related and not rows.query.deferred_loading[0]
+            else rows
+        )
 
     @cached_property
     def store(self) -> Store:
@@ -78,8 +91,7 @@ class ModelQueue(Queue):
 
     def claim_next(self, user: Any, previous: Any = None) -> Claim | None:
         self.check(user)
-        previous = previous.report_id if isinstance(previous, Claim) else previous
-        survey = self.survey(user, None if previous is None else self.to_key(previous))
+        survey = self.survey(user, self._previous_key(previous))
         if claim := self._resume(survey.mine, user):
             return claim
         left_out = {*survey.held, *survey.skipped} - {record.id for record in survey.mine}
@@ -110,7 +122,7 @@ class ModelQueue(Queue):
                 return claim
 
     def _drop_stale(self, held: set[str], user: Any) -> set[str]:
-        """Before saying that nothing is free: reports in this queue, but no longer their holder's."""
+        """The last resort: reports that are in this user's queue, and no longer their holder's."""
         freed = set()
         for record in self.store.read(list(self.still_waiting(held, user)))[1] if held else ():
             if not self.live([record]):

@@ -38,7 +38,7 @@ COLUMNS = [
 
 
 def _clock_time(value: datetime | None) -> str | None:
-    return value and f"{template_localtime(value):%Y-%m-%d %H:%M:%S}"
+    return f"{template_localtime(value):%Y-%m-%d %H:%M:%S}" if value else None
 
 
 def _csv(rows: QuerySet) -> Iterator[str]:
@@ -64,7 +64,7 @@ class LoanLockHistoryAdmin(ReadOnlyAdmin):
     search_fields = ["loan_id", "serial_no", "locked_by", "forced_by"]
     search_help_text = _("Search by loan, serial, holder or the staff member who forced it.")
     ordering = ["-ended_at", "-id"]
-    fields = COLUMNS
+    fields = tuple(COLUMNS)
     actions = None
 
     @admin.display(description=_("loan"), ordering="loan_id")

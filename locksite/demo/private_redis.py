@@ -52,7 +52,8 @@ def serve(port: int) -> None:
 
     TcpFakeServer.request_queue_size = 128
     server = TcpFakeServer(("127.0.0.1", port))
-    server.RequestHandlerClass.disable_nagle_algorithm = True  # else each reply waits 40 ms
+    # Accepted sockets inherit this. Without it each reply waits 40 ms.
+    server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server.serve_forever()
 
 

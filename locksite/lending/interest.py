@@ -35,8 +35,10 @@ def charges(loan: Loan, day: date) -> dict[str, Decimal]:
 
 def accrue(loan_ids: Sequence[int], day: date) -> InterestChunk:
     serial = f"interest-{day}"
-    terms = {"serial_no": serial, "locked_by": "nightly run", "skip_held": True}
-    with locks.acquire_many(loan_ids, trade_code="INTEREST", **terms) as batch, batch.guard():
+    batch = locks.acquire_many(
+        loan_ids, trade_code="INTEREST", serial_no=serial, locked_by="nightly run", skip_held=True
+    )
+    with batch, batch.guard():
         held = {lock.loan_id: lock for lock in batch}
         loans, postings, failed = [], [], {}
         for loan in Loan.objects.filter(pk__in=held, status=Loan.Status.ACTIVE):

@@ -54,10 +54,10 @@ def settle(loan_id: int, by: Any = "") -> None:
         raise Refused(_("The bank has not paid this loan out. It can be disbursed."))
 
 
-def repay(loan_id: int, amount: Decimal, reference: str, by: Any = "", wait: float = 0) -> None:
+def repay(loan_id: int, amount: Decimal, reference: str, by: Any = "") -> None:
     """`reference` is the payment's own, so that one payment is booked once."""
-    terms = {"serial_no": reference, "locked_by": by, "wait": wait}
-    with locks.acquire(loan_id, trade_code="REPAY", **terms) as lock, lock.guard():
+    lock = locks.acquire(loan_id, trade_code="REPAY", serial_no=reference, locked_by=by)
+    with lock, lock.guard():
         loan = _active(loan_id)
         if not 0 < amount <= loan.balance:
             raise Refused(_("A repayment must be above zero and no more than the balance."))
@@ -78,8 +78,9 @@ def reverse(posting_id: int, by: Any = "") -> None:
     posting = Posting.objects.get(pk=posting_id)
     if posting.kind not in (Kind.REPAYMENT, Kind.WRITE_OFF):
         raise Refused(_("Only a repayment or a write-off can be reversed."))
-    terms = {"serial_no": f"reverse-{posting.pk}", "locked_by": by}
-    with locks.acquire(posting.loan_id, trade_code="REVERSE", **terms) as lock, lock.guard():
+    serial = f"reverse-{posting.pk}"
+    lock = locks.acquire(posting.loan_id, trade_code="REVERSE", serial_no=serial, locked_by=by)
+    with lock, lock.guard():
         loan = Loan.objects.get(pk=posting.loan_id)
         if loan.status == Status.WRITTEN_OFF and posting.kind != Kind.WRITE_OFF:
             raise Refused(_("Reverse the write-off first."))

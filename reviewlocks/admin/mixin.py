@@ -21,7 +21,10 @@ from .. import events, keys, people, registry, status
 from ..exceptions import LockStoreUnavailable
 from ..model_queue import ModelQueue
 
-Base = admin.ModelAdmin if TYPE_CHECKING else object
+if TYPE_CHECKING:
+    Base = admin.ModelAdmin
+else:
+    Base = object
 
 
 class AdminQueue(ModelQueue):
@@ -54,7 +57,7 @@ def _refusing(form_class: Any, objection: Callable[[Any], str | None]) -> Any:
     return type(form_class.__name__, (form_class,), {"clean": clean})
 
 
-class ReviewLockAdminMixin(Base):  # type: ignore[misc, valid-type]
+class ReviewLockAdminMixin(Base):
     """Put it before ModelAdmin among the bases."""
 
     review_lock_timeout: float = 3600
@@ -129,7 +132,7 @@ class ReviewLockAdminMixin(Base):  # type: ignore[misc, valid-type]
         return _refusing(form_class, objection)
 
     def render_change_form(self, request: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
-        response = super().render_change_form(request, context, *args, **kwargs)
+        response: Any = super().render_change_form(request, context, *args, **kwargs)
         if lock := getattr(request, "review_lock", None):
             key = self.review_locks.key_of(context["original"])
             # Wraps the template that the admin chose, so that a custom one has the banner too.
@@ -202,7 +205,7 @@ class ReviewLockAdminMixin(Base):  # type: ignore[misc, valid-type]
             lambda form: self._objection(request, form.instance) if form.has_changed() else None,
         )
 
-    def response_action(self, request: Any, queryset: QuerySet) -> Any:
+    def response_action(self, request: Any, queryset: QuerySet, *args: Any, **kwargs: Any) -> Any:
         chosen = queryset
         if not BooleanField().to_python(request.POST.get("select_across")):
             chosen = queryset.filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME))
@@ -212,7 +215,7 @@ class ReviewLockAdminMixin(Base):  # type: ignore[misc, valid-type]
         except LockStoreUnavailable:
             objections = [status.unavailable().message]
         if not objections:
-            return super().response_action(request, queryset)
+            return super().response_action(request, queryset, *args, **kwargs)
         text = _("Nothing was done. %(why)s") % {"why": " ".join(objections)}
         self.message_user(request, text, messages.ERROR)
         return HttpResponseRedirect(request.get_full_path())

@@ -61,7 +61,7 @@ class ReviewEventAdmin(CappedCountMixin, ReadOnlyAdmin):
     list_filter = ["kind", QueueFilter, ("created_at", admin.DateFieldListFilter)]
     search_fields = ["report_id__exact", "user_name"]
     ordering = ["-id"]
-    fields = export.COLUMNS
+    fields = tuple(export.COLUMNS)
     actions = ["export_csv"]
 
     @admin.display(description=_("comment or reason"))

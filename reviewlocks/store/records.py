@@ -62,10 +62,17 @@ class Store:
         return client.run(script, [stem + name for name in names], *args)
 
     def claim(
-        self, ids: Sequence[str], user: str, queue: str, timeout: int, most: int, surveyed: int = 0
+        self,
+        ids: Sequence[str],
+        user: str,
+        queue: str,
+        timeout: int,
+        most: int,
+        surveyed: int = 0,
+        leaving: str = "",
     ) -> tuple[str, list[Record]]:
         who = (user, _number(user), queue, _number(queue), secrets.token_hex(16))
-        result, *records = self._run("claim", *who, timeout, most, surveyed, *ids)
+        result, *records = self._run("claim", *who, timeout, most, surveyed, leaving, *ids)
         return result if isinstance(result, str) else result.decode(), list(map(_record, records))
 
     def survey(self, user: str, queue: str, timeout: int, previous: str | None = None) -> Survey:

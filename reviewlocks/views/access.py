@@ -15,7 +15,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 
-from .. import keys, people, registry
+from .. import events, keys, people, registry
 from ..base import Queue
 from ..exceptions import LockStoreUnavailable, RemoteUnavailable, UnknownQueue
 
@@ -65,7 +65,8 @@ def show(request: Any, template: str, context: dict[str, Any], status: int = 200
 def outage(
     request: HttpRequest, error: Exception, queue: Queue | None, **more: Any
 ) -> HttpResponse:
-    context = {"queue": queue, "remote": isinstance(error, RemoteUnavailable), **more}
+    context = {"queue": queue, "remote": isinstance(error, RemoteUnavailable) and error, **more}
+    events.logger.error("%s", error)
     response = show(request, "reviewlocks/unavailable.html", context, status=503)
     response["Retry-After"] = "5"
     return response

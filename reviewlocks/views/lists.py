@@ -55,12 +55,9 @@ def report_list(request: Any, queue: Queue) -> HttpResponse:
 
 
 def _held_by(user: Any, queue: Queue) -> list[dict[str, Any]]:
-    mine = [record.id for record in queue.survey(user).mine if record.queue == queue.name]
-    reports = [(key, queue.find(key, user)) for key in mine]
     return [
         {"heading": queue.heading(report), "url": report_url(queue, key)}
-        for key, report in reports
-        if report is not None
+        for key, report in queue.held_reports(user).items()
     ]
 
 
@@ -74,9 +71,7 @@ def _listing(request: Any, queue: ModelQueue) -> dict[str, Any]:
     search = request.GET.get("q", "").replace("\0", "").strip()[:200]
     rows = _search(queue, search, queue.reports(user))
     total = count(rows)
-    # A deferred foreign key cannot be followed by select_related().
-    if (related := content.relations(model, columns)) and not rows.query.deferred_loading[0]:
-        rows = rows.select_related(*related)
+    rows = queue.with_related(rows, columns)
     page_number = max(1, number(request, "page", 1))
     reports = list(rows[(page_number - 1) * PER_PAGE : page_number * PER_PAGE + 1])
     shown = {queue.key_of(report): report for report in reports[:PER_PAGE]}

@@ -147,7 +147,7 @@ def _render(
         key = queue.key_of(report)
     lock = lock or status.current(queue, key, request.user, _token(request), report is not None)
     if lock.state == "unavailable" and request.method != "POST":
-        raise LockStoreUnavailable
+        raise LockStoreUnavailable("Redis is not available.")
     return _page(request, queue, key, report, lock, code, **why)
 
 

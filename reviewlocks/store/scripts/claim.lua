@@ -1,13 +1,14 @@
 -- Claims the first of some reports that is free or already the user's.
 -- ARGV: user, user number, queue, queue number, new token, timeout, most held (0: any),
---       time of the survey that the reports came from (0: none), report ids...
+--       time of the survey that the reports came from (0: none),
+--       the report that the user is about to let go ('': none), report ids...
 -- Returns 'new', 'just freed' (new, but freed since the survey) or 'own', and the claim;
 --      or 'held' and the claims in the way; or 'full' and the user's claims.
 local user, user_number, queue, queue_number, token = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 local timeout, most, surveyed = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 
 drop_lapsed()
-local mine = held_by(user, user_number, {})
+local mine = held_by(user, user_number, {}, ARGV[9])
 if surveyed > 0 then
   -- Next was pressed twice, and the other press has won.
   for _, json in ipairs(mine) do
@@ -16,7 +17,7 @@ if surveyed > 0 then
 end
 
 local held, in_doubt = {'held'}, false
-for i = 9, #ARGV do
+for i = 10, #ARGV do
   local id = ARGV[i]
   local claim, json = get(id)
   if claim and claim.user ~= user then

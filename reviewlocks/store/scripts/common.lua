@@ -45,10 +45,10 @@ local function drop_lapsed()
 end
 
 -- Appends the user's claims to `list` as JSON.
-local function held_by(user, user_number, list)
+local function held_by(user, user_number, list, except)
   for _, id in ipairs(redis.call('ZRANGEBYSCORE', by_user, user_number, user_number)) do
     local claim, json = get(id)
-    if claim and claim.user == user then list[#list + 1] = json end
+    if claim and claim.user == user and id ~= except then list[#list + 1] = json end
   end
   return list
 end

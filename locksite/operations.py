@@ -1,0 +1,45 @@
+"""The health check and the metrics."""
+
+from typing import Any
+
+from django.db import Error, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.cache import never_cache
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.views import APIView
+
+from loanlocks.metrics import LoanLockCollector
+from reviewlocks import store
+from reviewlocks.exceptions import LockStoreUnavailable
+from reviewlocks.metrics import ReviewLockCollector
+
+
+@never_cache
+def health(request: HttpRequest) -> JsonResponse:
+    parts = {"database": "ok", "redis": "ok"}
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+    except Error:
+        parts["database"] = "down"
+    try:
+        store.ping()
+    except LockStoreUnavailable:
+        parts["redis"] = "down"
+    return JsonResponse(parts, status=503 if "down" in parts.values() else 200)
+
+
+@extend_schema(exclude=True)
+class Metrics(APIView):
+    def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # any Accept will do
+
+    def get(self, request: Any) -> HttpResponse:
+        if not request.user.has_perms(["loanlocks.view_loaninvoicelock", "reviewlocks.view_board"]):
+            raise PermissionDenied
+        registry = CollectorRegistry()
+        registry.register(LoanLockCollector())
+        registry.register(ReviewLockCollector(request.user))
+        return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,111 @@
+"""axe and the console on every page and state. SCREENSHOTS=<directory> also saves a picture."""
+
+import os
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from django.contrib.auth.models import User
+from playwright.sync_api import expect
+
+from locksite.demo import sample
+from locksite.demo.private_redis import free_port
+from locksite.exams.models import ExamReport
+from tests.reviews.helpers import exams, let_time_pass, redis_at, url
+
+from .conftest import sign_in
+
+pytestmark = pytest.mark.any_backend
+
+LOOKS = {
+    "en-light": {"locale": "en", "viewport": {"width": 1280, "height": 800}},
+    "zh-dark-tablet": {
+        "locale": "zh-CN",
+        "color_scheme": "dark",
+        "has_touch": True,
+        "viewport": {"width": 820, "height": 1100},
+    },
+}
+
+
+def tour(page, boss, bob, settings):
+    """Yields a name at each stop."""
+
+    def go(*paths):
+        for path in paths:
+            page.goto(path)
+            yield path.strip("/").replace("/", "-").replace("?", "") or "home"
+
+    def click(selector):
+        with page.expect_navigation():
+            page.click(selector)
+
+    yield "login"
+    sign_in(page, boss)
+    for decision in ("approve", "approve", "reject"):
+        claim = exams().claim_next(bob)
+        exams().submit(claim.report_id, bob, claim.token, decision, {"comment": "Which side?"})
+    theirs = exams().skip(exams().claim_next(bob).report_id, bob, "Needs a specialist").report
+    let_time_pass(400)
+    yield from go("/", "/review/", "/review/exams/", url(theirs))
+    page.goto("/review/exams/")
+    click("[data-key=n]")
+    yield "review"
+    page.keyboard.press("?")
+    yield "help"
+    page.keyboard.press("Escape")
+    mine = exams().claim_next(boss)
+    exams().force_release(mine.report_id, token=mine.token, by=bob, reason="Needed at the desk")
+    page.fill("[name=comment]", "The nodule's size differs from the image.")
+    expect(page.locator("[data-state=lost]")).to_be_visible()
+    yield "lost"
+    page.goto("/review/second-review/")
+    click("[data-key=n]")
+    click("[value=confirm]")
+    yield "form-error"
+    click("[value=skip]")
+    click("[value=skip]")
+    yield "all-skipped"
+    yield from go("/review/board/")
+    page.check("[name=claim]")
+    click("form[action*=release] button")
+    yield "board-release"
+    loans, reports = "/admin/loanlocks/loaninvoicelock/", "/admin/exams/examreport/"
+    yield from go(loans, "/admin/loanlocks/loanlockhistory/", loans + "?state=attention")
+    click("#result_list tbody a")
+    yield "timeline"
+    click("a.loanlock-danger")
+    yield "loan-release"
+    yield from go("/admin/lending/loan/")
+    page.check("[name=_selected_action]")
+    page.select_option("[name=action]", "repay")
+    click("[name=index]")
+    yield "repayment"
+    yield from go(reports, f"{reports}{theirs.pk}/change/", f"{reports}{mine.report_id}/change/")
+    yield from go("/admin/reviewlocks/reviewevent/", "/admin/reviewlocks/reviewlock/")
+    page.check("[name=claim]")
+    click(".review-locks form[method=post] [type=submit]")
+    yield "review-release"
+    ExamReport.objects.exclude(pk=theirs.pk).update(del_flag="1")
+    yield from go("/review/exams/?held", "/review/second-review/?done", url(mine.report) + "?left")
+    redis_at(settings, free_port())
+    yield from go("/review/?down")
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_no_page_has_a_serious_violation(visit, settings, problems, look):
+    sample.create({name: f"pass-{name}" for name in sample.ACCOUNTS})
+    boss, bob = User.objects.get(username="admin"), User.objects.get(username="bob")
+    page = visit(None, "/", **LOOKS[look])
+    violations = []
+    for number, name in enumerate(tour(page, boss, bob, settings)):
+        if directory := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=f"{directory}/{look}-{number:02}-{name}.png", caret="initial")
+        violations += [
+            (name, found["id"], node["html"][:120])
+            for found in Axe().run(page).response["violations"]
+            for node in found["nodes"][:2]
+            if found["impact"] in ("serious", "critical")
+        ]
+    assert violations == []
+    for status in ("404", "503"):  # the last two stops
+        problems.remove(next(text for text in problems if status in text))

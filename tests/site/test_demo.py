@@ -1,0 +1,45 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.servers import ROOT
+
+from .demo import clean_environment, post, running_demo, sign_in
+
+pytestmark = pytest.mark.any_backend
+MANAGE = [sys.executable, str(ROOT / "manage.py")]
+
+
+def test_the_demo_runs_with_nothing_installed_keeps_its_data_and_stops_cleanly(tmp_path):
+    with running_demo(MANAGE, tmp_path, signal.SIGINT, PATH="/nowhere") as first:
+        assert set(first.passwords) == {"admin", "alice", "bob"}
+        assert "embedded Redis" in first.log.read_text()
+        with httpx.Client(base_url=first.url, follow_redirects=True, timeout=60) as http:
+            sign_in(http, first.passwords["admin"], "admin")
+            assert "You hold this report" in post(http, "/review/exams/next/").text
+            attention = http.get("/admin/loanlocks/loaninvoicelock/?state=attention")
+            assert "The bank did not answer" in attention.text
+    pids = re.findall(r"started \(pid=(\d+)\)", first.log.read_text())
+    assert len(pids) == 4
+    for pid in pids:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
+    assert "Traceback" not in first.log.read_text()
+    with running_demo(MANAGE, tmp_path) as second:
+        assert second.passwords == first.passwords
+    assert (tmp_path / "my data" / "db.sqlite3").exists()
+
+
+def test_a_port_in_use_gets_a_clear_message(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [*MANAGE, "demo", "--port", str(taken.getsockname()[1])]
+        env = clean_environment(LOCKSITE_DATA_DIR=str(tmp_path))
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "already in use. Choose another with --port" in result.stderr
