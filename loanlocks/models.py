@@ -96,7 +96,7 @@ class LoanLockHistory(models.Model):
     grant_id = models.BigIntegerField(default=0, editable=False)
     locked_by = models.CharField(_("holder"), max_length=255, blank=True)
     locked_at = UTCDateTimeField(_("from"), null=True)
-    ended_at = UTCDateTimeField(_("until"))
+    ended_at = UTCDateTimeField(_("end time"))
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome)
     once = models.BooleanField(_("once only"), default=False)
     completed = models.BooleanField(_("trade completed"), null=True)

@@ -9,6 +9,7 @@ from . import operations
 from .exams.api import SubmitReport
 
 admin.site.site_header = admin.site.site_title = "Locksite"
+admin.site.enable_nav_sidebar = False  # the lists need the width
 
 urlpatterns = [
     path("", TemplateView.as_view(template_name="home.html"), name="home"),

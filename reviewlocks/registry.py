@@ -51,4 +51,4 @@ def all_queues() -> list["Queue"]:
 
 def one_per_model() -> list["Queue"]:
     """Enough queues to reach every lock, since the queues on a model share its locks."""
-    return list({q.store.label: q for q in (*admin_queues.values(), *by_name.values())}.values())
+    return list({q.store.label: q for q in (*by_name.values(), *admin_queues.values())}.values())

@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from django.contrib.auth.models import Permission, User
@@ -10,6 +12,7 @@ from django.utils import translation
 from reviewlocks.store import client as redis_client
 
 from .actors import Actor
+from .servers import ROOT
 
 
 def pytest_report_header():
@@ -92,3 +95,11 @@ def signed_in(user, **options):
 @pytest.fixture
 def staff(boss):
     return signed_in(boss)
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("wheel")
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", directory, ROOT]
+    subprocess.run(command, check=True, capture_output=True)
+    return next(directory.glob("*.whl"))

@@ -39,6 +39,7 @@ def _versions(keys: Sequence[str]) -> dict[str, int]:
 class ForceReleaseForm(forms.Form):
     completed = forms.TypedChoiceField(
         label=_("Did the trade complete?"),
+        label_suffix="",
         help_text=_("This answer applies to every hold above that is marked “once only”."),
         coerce=lambda value: value == "yes",
         choices=[

@@ -62,7 +62,6 @@ class LoanLockHistoryAdmin(ReadOnlyAdmin):
     list_display_links = None
     list_filter = ["outcome", TradeFilter, ("ended_at", admin.DateFieldListFilter)]
     search_fields = ["loan_id", "serial_no", "locked_by", "forced_by"]
-    search_help_text = _("Search by loan, serial, holder or the staff member who forced it.")
     ordering = ["-ended_at", "-id"]
     fields = tuple(COLUMNS)
     actions = None

@@ -106,7 +106,6 @@ class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
     list_display = ["loan_id", "state", "trade", "serial", "holder", "age", "time_left"]
     list_filter = [StateFilter, HeldTradeFilter]
     search_fields = ["loan_id", "lock_serial_no", "lock_trade_code", "locked_by"]
-    search_help_text = _("Search by loan, serial, trade code or holder.")
     ordering = ["loan_id"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:

@@ -54,7 +54,7 @@ class Migration(migrations.Migration):
                 ("grant_id", models.BigIntegerField(default=0, editable=False)),
                 ("locked_by", models.CharField(blank=True, max_length=255, verbose_name="holder")),
                 ("locked_at", loanlocks.fields.UTCDateTimeField(null=True, verbose_name="from")),
-                ("ended_at", loanlocks.fields.UTCDateTimeField(verbose_name="until")),
+                ("ended_at", loanlocks.fields.UTCDateTimeField(verbose_name="end time")),
                 (
                     "outcome",
                     models.CharField(

@@ -43,7 +43,6 @@ def report_list(request: Any, queue: Queue) -> HttpResponse:
     decided = events.current().filter(user=user, queue=queue.name, kind=events.Kind.DECISION)
     context = {
         "queue": queue,
-        "notices": notices(request, queue),
         "held": _held_by(user, queue),
         "recent": [(e, queue.decision_label(e.decision)) for e in decided.order_by("-pk")[:8]],
     }
@@ -51,6 +50,7 @@ def report_list(request: Any, queue: Queue) -> HttpResponse:
         context |= _listing(request, queue)
     elif "none" in request.GET and queue.survey(user).skipped:
         context["empty"] = "skipped"
+    context["notices"] = notices(request, queue, "none" if context.get("empty") else "")
     return show(request, "reviewlocks/list.html", context)
 
 

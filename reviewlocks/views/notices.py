@@ -9,7 +9,7 @@ from ..base import Queue
 from .access import number
 
 
-def notices(request: Any, queue: Queue) -> list[tuple[str, str]]:
+def notices(request: Any, queue: Queue, *unneeded: str) -> list[tuple[str, str]]:
     found = []
     if after := number(request, "decided"):
         mine = events.current().filter(pk=after, user=request.user, queue=queue.name)
@@ -23,4 +23,4 @@ def notices(request: Any, queue: Queue) -> list[tuple[str, str]]:
         "full": ("warn", status.too_many(queue)),
         "gone": ("warn", _("This report is no longer in your queue.")),
     }
-    return found + [texts[code] for code in texts if code in request.GET]
+    return found + [texts[code] for code in texts if code in request.GET and code not in unneeded]

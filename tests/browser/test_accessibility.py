@@ -16,6 +16,8 @@ from .conftest import sign_in
 
 pytestmark = pytest.mark.any_backend
 
+# Preloading injects styles, which the Content-Security-Policy would report.
+AXE_OPTIONS = {"resultTypes": ["violations"], "preload": False}
 LOOKS = {
     "en-light": {"locale": "en", "viewport": {"width": 1280, "height": 800}},
     "zh-dark-tablet": {
@@ -85,6 +87,9 @@ def tour(page, boss, bob, settings):
     page.check("[name=claim]")
     click(".review-locks form[method=post] [type=submit]")
     yield "review-release"
+    page.goto("/api/docs/")
+    expect(page.get_by_text("/api/loan-locks/").first).to_be_visible()
+    yield "api-docs"
     ExamReport.objects.exclude(pk=theirs.pk).update(del_flag="1")
     yield from go("/review/exams/?held", "/review/second-review/?done", url(mine.report) + "?left")
     redis_at(settings, free_port())
@@ -102,10 +107,10 @@ def test_no_page_has_a_serious_violation(visit, settings, problems, look):
             page.screenshot(path=f"{directory}/{look}-{number:02}-{name}.png", caret="initial")
         violations += [
             (name, found["id"], node["html"][:120])
-            for found in Axe().run(page).response["violations"]
+            for found in Axe().run(page, options=AXE_OPTIONS).response["violations"]
             for node in found["nodes"][:2]
             if found["impact"] in ("serious", "critical")
         ]
-    assert violations == []
+    assert not violations, "\n".join(map(str, violations))
     for status in ("404", "503"):  # the last two stops
         problems.remove(next(text for text in problems if status in text))
