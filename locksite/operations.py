@@ -1,10 +1,11 @@
-"""The health check and the metrics."""
+"""Answers for machines: health, metrics, and a 404 that API clients can read."""
 
 from typing import Any
 
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
+from django.views.defaults import page_not_found
 from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from rest_framework.exceptions import PermissionDenied
@@ -43,3 +44,9 @@ class Metrics(APIView):
         registry.register(LoanLockCollector())
         registry.register(ReviewLockCollector(request.user))
         return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path_info.startswith("/api/"):
+        return JsonResponse({"code": "not_found", "detail": "No such address."}, status=404)
+    return page_not_found(request, exception)

@@ -11,6 +11,8 @@ from .exams.api import SubmitReport
 admin.site.site_header = admin.site.site_title = "Locksite"
 admin.site.enable_nav_sidebar = False  # the lists need the width
 
+handler404 = operations.not_found
+
 urlpatterns = [
     path("", TemplateView.as_view(template_name="home.html"), name="home"),
     path("accounts/login/", LoginView.as_view(), name="login"),

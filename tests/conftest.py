@@ -22,7 +22,7 @@ def pytest_report_header():
 def pytest_configure(config):
     config.addinivalue_line("markers", "row_locks: needs PostgreSQL or MariaDB")
     config.addinivalue_line("markers", "real_redis: needs redis-server on PATH")
-    config.addinivalue_line("markers", "any_backend: the same on every database and Redis")
+    config.addinivalue_line("markers", "any_backend: CI runs it on one database only")
 
 
 def pytest_runtest_setup(item):

@@ -4,7 +4,7 @@ from . import views
 
 app_name = "reviewlocks-api"
 
-QUEUE = "review-queues/<slug:name>"
+QUEUE = "review-queues/<str:name>"
 REPORT = f"{QUEUE}/reports/<path:report_id>"
 
 urlpatterns = [

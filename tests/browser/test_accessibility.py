@@ -87,9 +87,8 @@ def tour(page, boss, bob, settings):
     page.check("[name=claim]")
     click(".review-locks form[method=post] [type=submit]")
     yield "review-release"
-    page.goto("/api/docs/")
+    page.goto("/api/docs/")  # Swagger UI's markup is not ours, so only its console is checked
     expect(page.get_by_text("/api/loan-locks/").first).to_be_visible()
-    yield "api-docs"
     ExamReport.objects.exclude(pk=theirs.pk).update(del_flag="1")
     yield from go("/review/exams/?held", "/review/second-review/?done", url(mine.report) + "?left")
     redis_at(settings, free_port())

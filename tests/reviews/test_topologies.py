@@ -10,7 +10,7 @@ from reviewlocks.exceptions import LockStoreUnavailable
 from reviewlocks.models import ReviewEvent
 from tests.actors import together
 from tests.conftest import signed_in
-from tests.servers import Cluster, SentinelSet, eventually
+from tests.servers import ROOT, Cluster, SentinelSet, eventually
 
 from .helpers import exams, hidden_fields, reports, url
 
@@ -21,7 +21,7 @@ def use(group, settings):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in group.environment.items():
             patch.setenv(name, value)
-        settings.CACHES = runpy.run_module("locksite.settings")["CACHES"]
+        settings.CACHES = runpy.run_path(str(ROOT / "locksite/settings.py"))["CACHES"]
 
 
 @pytest.mark.parametrize("kind", [SentinelSet, Cluster])

@@ -60,6 +60,7 @@ def test_two_web_processes_and_curl_exclude_each_other(transactional_db, make_us
             )
 
 
+@pytest.mark.any_backend
 def test_schemathesis_finds_no_500_and_no_mismatch(transactional_db, boss, tmp_path):
     loan, report = "L1", reports(5)[0].pk
     locks.acquire(loan, trade_code="TRANSFER")
