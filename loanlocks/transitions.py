@@ -6,14 +6,14 @@ from typing import Any
 
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper as Connection
-from django.db.models import BigIntegerField, CharField, F, Q, Value
+from django.db.models import BigIntegerField, Case, CharField, F, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
 from . import contention, states
 from .clock import Later, Now
-from .models import LoanLockHistory, Outcome
-from .prepared import Builder, Param, Statement
+from .models import LoanInvoiceLock, LoanLockHistory, Outcome
+from .prepared import TABLE, Builder, Param, Statement
 from .states import FREE, HELD, LOCKED, OURS, VERSION, classic, flag, ours
 from .terms import Terms
 
@@ -163,51 +163,56 @@ def amend(
     return _leases(connection, ids, result, params["grant_id"])
 
 
-_FREED = {
-    "lock_status": Value(FREE),
-    "expire_time": None,
-    "update_time": Now(),
-    "lock_version": NEXT_VERSION,
-}
+def _free(sql: Builder, condition: Condition) -> str:
+    values = {
+        "lock_status": Value(FREE),
+        "expire_time": None,
+        "update_time": Now(),
+        "lock_version": NEXT_VERSION,
+    }
+    return sql.update(sql.rows().filter(condition()), values)
 
 
-def _history(sql: Builder, condition: Condition) -> str:
+def _history(sql: Builder, freed: QuerySet) -> str:
+    """Records the holds that these rows had until this transaction freed them."""
+    version = F("lock_version") - 1
+
+    def was(column: str, otherwise: Any) -> Case:
+        return Case(When(terms_version=version, then=F(column)), default=Value(otherwise))
+
     row = {
         "loan_id": "loan_id",
         "serial_no": classic("lock_serial_no"),
         "trade_code": classic("lock_trade_code"),
         "description": classic("lock_trade_description"),
-        "version": VERSION,
-        "grant_id": ours("grant_id", 0),
-        "locked_by": ours("locked_by", ""),
+        "version": version,
+        "grant_id": was("grant_id", 0),
+        "locked_by": was("locked_by", ""),
         "locked_at": "lock_time",
-        "ended_at": Now(),
-        "once": ours("once", False),
-        "error": Coalesce(Param("error"), ours("error", ""), output_field=CharField()),
+        "ended_at": "update_time",
+        "once": was("once", False),
+        "error": Coalesce(Param("error"), was("error", ""), output_field=CharField()),
         **{name: Param(name) for name in ("outcome", "completed", "forced_by", "reason")},
     }
-    select = sql.select(sql.rows().filter(condition()), *row.values(), lock="FOR UPDATE")
-    return sql.insert(LoanLockHistory, row, select)
+    return sql.insert(LoanLockHistory, row, sql.select(freed, *row.values()))
 
 
 @Statement
-def _record(sql: Builder, condition: Condition, impatient: bool) -> str:
+def _free_and_record(sql: Builder, condition: Condition) -> str:
+    # Named like the table, the freed rows are what the history's SELECT reads.
+    history = _history(sql, LoanInvoiceLock.objects.all())
+    return f"WITH {TABLE} AS ({_free(sql, condition)} RETURNING *) {history} RETURNING loan_id"
+
+
+@Statement
+def _free_only(sql: Builder, condition: Condition, impatient: bool) -> str:
     prefix = contention.impatient_prefix(sql.connection) if impatient else ""
-    return prefix + sql.returning(_history(sql, condition), ["loan_id"])
+    return prefix + sql.returning(_free(sql, condition), ["loan_id"])
 
 
 @Statement
-def _free(sql: Builder) -> str:
-    return sql.update(sql.rows(), _FREED)
-
-
-@Statement
-def _record_and_free(sql: Builder, condition: Condition) -> str:
-    update = sql.update(sql.rows().model._base_manager.all(), _FREED)
-    return (
-        f"WITH ended AS ({_history(sql, condition)} RETURNING loan_id) {update} "
-        "WHERE loan_id = ANY(ARRAY(SELECT loan_id FROM ended)) RETURNING loan_id"
-    )
+def _record(sql: Builder) -> str:
+    return _history(sql, sql.rows())
 
 
 def end(
@@ -231,15 +236,15 @@ def _end_postgresql(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
     with transaction.atomic(connection.alias) if len(ids) > 1 else nullcontext():
-        return [row[0] for row in _record_and_free(connection, ids, condition, **params).rows]
+        return [row[0] for row in _free_and_record(connection, ids, condition, **params).rows]
 
 
 def _end_sqlite(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
     with transaction.atomic(connection.alias):
-        ended = [row[0] for row in _record(connection, ids, condition, False, **params).rows]
-        _free(connection, ended)
+        ended = [row[0] for row in _free_only(connection, ids, condition, False, **params).rows]
+        _record(connection, ended, **params)
     return ended
 
 
@@ -247,21 +252,19 @@ def _end_mysql(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
     with transaction.atomic(connection.alias):
+        ended = None
         if len(ids) == 1:
-            with suppress(contention.Busy):
-                with contention.impatiently(connection):
-                    recorded = _record(connection, ids, condition, True, **params).changed
-                ended = list(ids) if recorded else []
-                _free(connection, ended)
-                return ended
-        # Pin first: an INSERT ... SELECT that waits for a row holds up every other history row.
-        ids = _worth_waiting_for(connection, ids, condition, params)
-        ended = [
-            row[0] for row in _matching(connection, ids, condition, "FOR UPDATE", **params).rows
-        ]
-        _record(connection, ended, condition, False, **params)
-        _free(connection, ended)
-        return ended
+            with suppress(contention.Busy), contention.impatiently(connection):
+                changed = _free_only(connection, ids, condition, True, **params).changed
+                ended = list(ids) if changed else []
+        if ended is None:
+            # It cannot say which rows an UPDATE changed, so they are pinned first.
+            ids = _worth_waiting_for(connection, ids, condition, params)
+            pinned = _matching(connection, ids, condition, "FOR UPDATE", **params)
+            ended = [row[0] for row in pinned.rows]
+            _free_only(connection, ended, condition, False, **params)
+        _record(connection, ended, **params)
+    return ended
 
 
 _ENDINGS = {"postgresql": _end_postgresql, "sqlite": _end_sqlite, "mysql": _end_mysql}

@@ -124,7 +124,8 @@ def heartbeat(request: HttpRequest, queue: Queue, key: str, allowed: bool = True
         status = _beat(queue, key, user, beat, waiting)
     except LockStoreUnavailable:
         status = unavailable(token)
-    reply |= {"state": status.state, "message": status.message, "token": status.token}
+    reply |= {"state": status.state, "message": status.message}
+    reply |= {"token": status.token} if status.held else {}
     return JsonResponse(reply | {"every": max(0.5, min(BEAT_EVERY, queue.timeout_ms / 8000))})
 
 

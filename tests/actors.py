@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from django.db import connection, connections
+from redis import Redis
 
 from .servers import ROOT, eventually
 
@@ -116,7 +117,12 @@ def script(source):
     return process("-c", source, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
+@contextmanager
 def worker(*options, **env):
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--concurrency=2"]
     command = ["-m", "celery", "--app=locksite.celery", "--quiet", "worker", *alone, *options]
-    return process(*command, env=environment(**env))
+    with process(*command, env=environment(**env)):
+        yield
+    if "fakeredis" in os.environ["LOCKSITE_TEST_REDIS"]:
+        # It would hand the next task to the dead worker's one-second BRPOP, so outlast that.
+        Redis.from_url(os.environ["REDIS_URL"]).brpop("nothing", 2)

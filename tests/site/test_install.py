@@ -24,7 +24,7 @@ def test_an_installed_site_runs_its_demo_outside_the_checkout(tmp_path, wheel, s
         return subprocess.check_output([tmp_path / "env/bin/pip", *arguments], text=True)
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    where = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    where = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     pins = ["-c", ROOT / "requirements.txt"]
     pip("install", *pins, f"django-locksite @ {where}")
     assert not re.search("rest|gunicorn|fakeredis|environ|httpx|prometheus", pip("list"))
