@@ -26,6 +26,7 @@ faults: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/pip install --quiet --no-deps -r benchmarks/peers.txt
+	$(BIN)/pip install --quiet mysqlclient
 	$(BIN)/python -m benchmarks $(ARGS)
 
 messages: $(VENV)/installed

@@ -30,11 +30,11 @@ def _code(error: OperationalError) -> object:
     return error.args[0] if error.args and isinstance(error.args[0], int) else state
 
 
-def impatient_condition(connection: Connection) -> str:
-    """For a WHERE clause: on PostgreSQL, sets the timeout with no round trip of its own."""
+def impatient_value(connection: Connection, text: str) -> str:
+    """The same text. On PostgreSQL, evaluating it sets the timeout with no round trip."""
     if connection.vendor == "postgresql":
-        return "SET_CONFIG('lock_timeout', '10ms', TRUE) IS NOT NULL"
-    return "TRUE"
+        return f"{text} || LEFT(SET_CONFIG('lock_timeout', '10ms', TRUE), 0)"
+    return text
 
 
 def impatient_prefix(connection: Connection) -> str:
@@ -54,7 +54,7 @@ def busy_errors() -> Iterator[None]:
 
 @contextmanager
 def impatiently(connection: Connection) -> Iterator[None]:
-    """Run statements that carry the condition and prefix above. Raises Busy instead of waiting.
+    """Run statements that carry the value and prefix above. Raises Busy instead of waiting.
 
     The caller's transaction and its own timeout come out as they went in.
     """

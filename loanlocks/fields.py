@@ -49,7 +49,10 @@ def read_time(value: datetime | str | None, vendor: str) -> datetime | None:
         return None
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
-    if vendor == "postgresql" and (value.tzinfo or not settings.USE_TZ):
+    if vendor != "postgresql" or (not value.tzinfo and settings.USE_TZ):
+        value = value.replace(tzinfo=UTC)
+    if not value.tzinfo:  # Django's PostgreSQL backend has already made it local
         return value
-    value = value.replace(tzinfo=UTC)
-    return value if settings.USE_TZ else timezone.make_naive(value, timezone.get_default_timezone())
+    if settings.USE_TZ:
+        return value.astimezone(UTC)
+    return timezone.make_naive(value, timezone.get_default_timezone())

@@ -34,7 +34,7 @@ class Grant:
     @classmethod
     def of(cls, using: str, holds: Sequence[Hold]) -> "Grant":
         """The grant behind these holds, for an owner who has no handle and is otherwise known."""
-        leases = [(hold.loan_id, hold.version, None, None) for hold in holds]
+        leases = [(hold.loan_id, hold.version, None, None, hold.grant_id) for hold in holds]
         grant = cls(using, holds[0], leases, {hold.loan_id: hold.loan_id for hold in holds})
         grant.as_read = {hold.loan_id: hold for hold in holds}
         return grant
@@ -49,7 +49,7 @@ class Grant:
     def hold(self, key: str) -> Hold:
         if key in self.as_read:
             return self.as_read[key]
-        _, version, locked_at, expires_at = self.leases[key]
+        _, version, locked_at, expires_at, _ = self.leases[key]
         under, vendor = self.terms, self.connection.vendor
         return Hold(
             key,

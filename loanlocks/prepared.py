@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from django.core.signals import setting_changed
 from django.db.backends.base.base import BaseDatabaseWrapper as Connection
-from django.db.models import Expression, F, Field, Lookup, Model, QuerySet
+from django.db.models import Expression, F, Field, Lookup, Model, Q, QuerySet
 from django.db.models.sql import UpdateQuery
 from django.dispatch import receiver
 
+from . import contention
 from .models import LoanInvoiceLock
 
 TABLE = LoanInvoiceLock._meta.db_table
@@ -91,29 +92,58 @@ class Builder:
         names = ", ".join(map(self.quote, columns))
         return f"INSERT INTO {self.quote(model._meta.db_table)} ({names}) {select}"
 
-    def insert_missing(self, values: dict[str, Any], condition: str = "TRUE") -> str:
-        """Make a lock row with these values for each of the loans that has none."""
+    def expression(self, expression: Any) -> str:
         query = LoanInvoiceLock.objects.all().query
         compiler = query.get_compiler(connection=self.connection)
-        row = ", ".join(
-            self._inline(*compiler.compile(value.resolve_expression(query)))
-            for value in values.values()
-        )
-        select = (
-            f"SELECT value, {row} FROM {_ID_TABLES[self.vendor]}"
-            if self.many
-            else f"SELECT %(id)s, {row}"
-        )
-        if self.vendor == "mysql":  # INSERT IGNORE would also hide truncation
-            select += "" if self.many else " FROM DUAL"
-            skip = f"ON DUPLICATE KEY UPDATE loan_id = {TABLE}.loan_id"
-        else:
-            skip = "ON CONFLICT (loan_id) DO NOTHING"
-        insert = self.insert(LoanInvoiceLock, ["loan_id", *values], select)
-        return f"{insert} WHERE {condition} {skip}"
+        return self._inline(*compiler.compile(expression.resolve_expression(query)))
 
-    def returning(self, sql: str, columns: Sequence[str]) -> str:
-        return sql if self.vendor == "mysql" else f"{sql} RETURNING {', '.join(columns)}"
+    def insert_missing(self, values: dict[str, Any]) -> str:
+        """Make a lock row with these values for each of the loans that has none."""
+        if self.vendor == "mysql":  # INSERT IGNORE would also hide truncation
+            return f"{self._new_rows(values)} ON DUPLICATE KEY UPDATE loan_id = loan_id"
+        return f"{self._new_rows(values)} ON CONFLICT (loan_id) DO NOTHING"
+
+    def upsert(self, values: dict[str, Any], condition: Q, changes: dict[str, Any]) -> str:
+        """As `insert_missing`, but also make these changes to a row that meets the condition."""
+        # A change to the value that would have been inserted need not spell it out again.
+        inserted = "VALUES({})" if self.vendor == "mysql" else "EXCLUDED.{}"
+        new = {
+            self.quote(column): inserted.format(self.quote(column))
+            if change is values[column]
+            else self.expression(change)
+            for column, change in changes.items()
+        }
+        where = self.expression(condition)
+        if self.vendor == "mysql":
+            sets = ", ".join(f"{c} = IF({where}, {value}, {c})" for c, value in new.items())
+            return f"{self._new_rows(values)} ON DUPLICATE KEY UPDATE {self._unqualified(sets)}"
+        sets = ", ".join(f"{column} = {value}" for column, value in new.items())
+        return f"{self._new_rows(values)} ON CONFLICT (loan_id) DO UPDATE SET {sets} WHERE {where}"
+
+    def _new_rows(self, values: dict[str, Any]) -> str:
+        row = ", ".join(map(self.expression, values.values()))
+        loan_id = "value" if self.many else "%(id)s"
+        loan_id = contention.impatient_value(self.connection, loan_id)
+        source = (
+            f"SELECT {loan_id}, {row} FROM {_ID_TABLES[self.vendor]} WHERE TRUE"
+            if self.many
+            else f"VALUES ({loan_id}, {row})"
+        )
+        insert = self.insert(LoanInvoiceLock, ["loan_id", *values], source)
+        return contention.impatient_prefix(self.connection) + insert
+
+    def returning(self, sql: str, columns: Sequence[Any]) -> str:
+        """MariaDB can return the rows of an INSERT alone, and MySQL of nothing."""
+        features = self.connection.features
+        able = self.vendor != "mysql" or (
+            "INSERT" in sql and features.can_return_columns_from_insert
+        )
+        names = (c if isinstance(c, str) else self.expression(c) for c in columns)
+        return f"{sql} RETURNING {self._unqualified(', '.join(names))}" if able else sql
+
+    def _unqualified(self, sql: str) -> str:
+        # Every statement is parsed each time that it runs, and this halves its length.
+        return sql.replace(f"{self.quote(TABLE)}.", "")
 
     def _by_key(self, keyword: str, sql: str) -> str:
         # MySQL locks, and waits for, each row that it scans, so it must scan no other loan's.
@@ -123,7 +153,8 @@ class Builder:
         return sql.replace(table, f"{table} FORCE INDEX (PRIMARY)", 1)
 
     def _compile(self, query: Any) -> str:
-        return self._inline(*query.get_compiler(connection=self.connection).as_sql())
+        sql = self._inline(*query.get_compiler(connection=self.connection).as_sql())
+        return self._unqualified(sql)
 
     def _inline(self, sql: str, constants: Sequence[Any]) -> str:
         """Write the query's own constants into it. Callers' values only ever come as Params."""
@@ -142,6 +173,7 @@ def _literal(constant: object) -> str:
 class Result(NamedTuple):
     rows: list[Any]
     changed: int
+    returned: bool  # whether the statement gives rows at all
 
 
 class Statement:
@@ -155,12 +187,14 @@ class Statement:
     ) -> Result:
         many = len(ids) > 1
         key = (self, connection.alias, many, variant)
-        sql = _compiled.get(key)
-        if sql is None:
-            sql = _compiled[key] = self.build(Builder(connection, many), *variant)
+        if (compiled := _compiled.get(key)) is None:
+            sql = self.build(Builder(connection, many), *variant)
+            returns = sql.startswith("SELECT") or "RETURNING loan_id" in sql
+            compiled = _compiled[key] = sql, returns
+        sql, returns = compiled
         rows: list[Any] = []
         changed = 0
-        for chunk in chunks(connection, ids):
+        for chunk in chunks(connection, ids) if len(ids) != 1 else (ids,):
             if not many:
                 params["id"] = chunk[0]
             elif "%(json_ids)s" in sql:
@@ -169,10 +203,11 @@ class Statement:
                 params["ids"] = _PACK_IDS[connection.vendor](chunk)
             with connection.cursor() as cursor:
                 cursor.execute(sql, params)
-                if cursor.description:
+                if returns:
                     rows += cursor.fetchall()
-                changed += cursor.rowcount
-        return Result(rows, changed)
+                else:
+                    changed += cursor.rowcount
+        return Result(rows, changed + len(rows), returns)
 
 
 def chunks(connection: Connection, ids: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -181,7 +216,7 @@ def chunks(connection: Connection, ids: Sequence[str]) -> Iterator[Sequence[str]
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
-_compiled: dict[Hashable, str] = {}
+_compiled: dict[Hashable, tuple[str, bool]] = {}
 
 
 @receiver(setting_changed)

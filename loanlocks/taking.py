@@ -61,14 +61,14 @@ def _refuse_unsafe_transaction(connection: Connection, terms: Terms) -> None:
 def _attempt(
     connection: Connection, ids: Sequence[str], terms: Terms, skip_completed: bool, skip_held: bool
 ) -> Attempt:
-    busy = False
     if len(ids) == 1 and not terms.once and connection.get_autocommit():
-        # The usual case needs no look first: one conditional update, which commits by itself.
-        try:
-            if granted := transitions.take_free(connection, ids, terms):
+        # The usual case needs no look first: one conditional write, which commits by itself.
+        with suppress(contention.Busy):
+            if granted := transitions.take_free_or_new(connection, ids, terms):
                 return Attempt(granted)
-        except contention.Busy:
-            busy = True
+        hold = reads.holds(connection, ids).get(ids[0])
+        if hold is None or not hold.overdue:
+            return Attempt(held={ids[0]: hold})
 
     # Look before pinning: a refusal must not keep the holder's row locked in the caller's
     # transaction. The history is read second, and counts only if the version then still stands.
@@ -84,9 +84,7 @@ def _attempt(
     blocked = {key for key, (_, held, takeable) in seen.items() if held and not takeable}
     blocked -= attempt.completed
 
-    if busy:
-        blocked = set(wanted)
-    elif skip_held or not blocked:
+    if skip_held or not blocked:
         available = [key for key in wanted if key not in blocked]
         attempt.granted, missed = _take_available(connection, available, seen, terms, skip_held)
         blocked |= missed

@@ -1,28 +1,44 @@
 """Every write to a lock row. Each is conditional, and returns the loans that it changed."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper as Connection
-from django.db.models import BigIntegerField, Case, CharField, F, Q, QuerySet, Value, When
-from django.db.models.functions import Coalesce
+from django.db.models import (
+    BigIntegerField,
+    Case,
+    CharField,
+    F,
+    Q,
+    QuerySet,
+    TextField,
+    Value,
+    When,
+)
+from django.db.models.functions import Cast, Coalesce
 from django.db.models.lookups import Exact
 
 from . import contention, states
 from .clock import Later, Now
 from .models import LoanInvoiceLock, LoanLockHistory, Outcome
-from .prepared import TABLE, Builder, Param, Statement
+from .prepared import TABLE, Builder, Param, Result, Statement
 from .states import FREE, HELD, LOCKED, OURS, VERSION, classic, flag, ours
 from .terms import Terms
 
 Condition = Callable[[], Q]
 Values = Callable[[], dict[str, Any]]
 
-# A hold's loan, version, start and expiry, as the driver returns them.
-Lease = tuple[str, int, Any, Any]
-LEASE = ("loan_id", "lock_version", "lock_time", "expire_time")
+# A hold's loan, version, start, expiry and grant. The times are text, parsed only if asked for.
+Lease = tuple[str, int, str | None, str | None, int]
+LEASE = (
+    "loan_id",
+    "lock_version",
+    Cast("lock_time", TextField()),
+    Cast("expire_time", TextField()),
+    "grant_id",
+)
 
 NEXT_VERSION = VERSION + 1
 
@@ -40,53 +56,49 @@ def at_version() -> Q:
     return HELD & Q(Exact(VERSION, Param("version")))
 
 
-def _grant(version: Any) -> dict[str, Any]:
-    return {
-        "lock_status": Value(LOCKED),
-        "lock_serial_no": Param("serial_no"),
-        "lock_trade_code": Param("trade_code"),
-        "lock_trade_description": Param("description"),
-        "lock_time": Now(),
-        "update_time": Now(),
-        "expire_time": Later(Now(), Param("lease")),
-        "error": Value(""),
-        **{
-            name: Param(name)
-            for name in ("grant_id", "lease", "locked_by", "api_user", "once", "keep")
-        },
-        "terms_version": version,
-        "lock_version": version,  # last: MySQL's later assignments see the earlier ones
-    }
+_TERMS = {
+    "lock_serial_no": Param("serial_no"),
+    "lock_trade_code": Param("trade_code"),
+    "lock_trade_description": Param("description"),
+    "lock_time": Now(),
+    "update_time": Now(),
+    "expire_time": Later(Now(), Param("lease")),
+    "error": Value(""),
+    **{
+        name: Param(name) for name in ("grant_id", "lease", "locked_by", "api_user", "once", "keep")
+    },
+}
+_LOCKED = Value(LOCKED)
+# In this order, because each of MySQL's assignments sees the earlier ones.
+_GRANT = {
+    **_TERMS,
+    "terms_version": NEXT_VERSION,
+    "lock_version": NEXT_VERSION,
+    "lock_status": _LOCKED,
+}
+_FIRST_GRANT = {**_GRANT, "terms_version": Value(1), "lock_version": Value(1), "create_time": Now()}
 
 
 @Statement
-def _take_free(sql: Builder, impatient: bool) -> str:
-    update = sql.update(sql.rows().filter(~HELD), _grant(NEXT_VERSION))
-    if impatient:
-        update += f" AND {contention.impatient_condition(sql.connection)}"
-        update = contention.impatient_prefix(sql.connection) + update
-    return sql.returning(update, LEASE)
-
-
-def take_pinned(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
-    """Grant those that are free, of rows that this transaction has pinned."""
-    result = _take_free(connection, ids, False, **terms._asdict())
-    return _leases(connection, ids, result, terms.grant_id)
-
-
-def take_free(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
-    """Grant those that are free. Raises Busy."""
-    with contention.impatiently(connection):
-        result = _take_free(connection, ids, True, **terms._asdict())
-    return _leases(connection, ids, result, terms.grant_id)
+def _take_pinned(sql: Builder) -> str:
+    return sql.returning(sql.update(sql.rows().filter(~HELD), _GRANT), LEASE)
 
 
 @Statement
 def _take_new(sql: Builder) -> str:
-    insert = sql.insert_missing(
-        {"create_time": Now(), **_grant(Value(1))}, contention.impatient_condition(sql.connection)
+    return sql.returning(sql.insert_missing(_FIRST_GRANT), LEASE)
+
+
+@Statement
+def _take_free_or_new(sql: Builder) -> str:
+    return sql.returning(sql.upsert(_FIRST_GRANT, ~HELD, _GRANT), LEASE)
+
+
+def take_pinned(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
+    """Grant those that are free, of rows that this transaction has pinned."""
+    return _leases(
+        connection, ids, _take_pinned(connection, ids, **terms._asdict()), terms.grant_id
     )
-    return sql.returning(contention.impatient_prefix(sql.connection) + insert, LEASE)
 
 
 def take_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
@@ -96,15 +108,34 @@ def take_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[L
     return _leases(connection, ids, result, terms.grant_id)
 
 
+def take_free_or_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
+    """Both at once. It locks a held row too, so it is not for use in a transaction. Raises Busy."""
+    with contention.impatiently(connection):
+        result = _take_free_or_new(connection, ids, **terms._asdict())
+    return _leases(connection, ids, result, terms.grant_id)
+
+
+@Statement
+def _owned_leases(sql: Builder) -> str:
+    return sql.select(sql.rows().filter(owned()), *LEASE)
+
+
 @Statement
 def _matching(sql: Builder, condition: Condition, lock: str) -> str:
-    return sql.select(sql.rows().filter(condition()), *LEASE, lock=lock)
+    return sql.select(sql.rows().filter(condition()), "loan_id", lock=lock)
 
 
-def _leases(connection: Connection, ids: Sequence[str], result: Any, grant_id: int) -> list[Lease]:
-    if connection.vendor == "mysql" and result.changed:  # it has no UPDATE ... RETURNING
-        return _matching(connection, ids, owned, "", grant_id=grant_id).rows
-    return result.rows
+def _ids(result: Result) -> list[str]:
+    return [row[0] for row in result.rows]
+
+
+def _leases(
+    connection: Connection, ids: Sequence[str], result: Result, grant_id: int
+) -> list[Lease]:
+    if result.changed and not result.returned:
+        return _owned_leases(connection, ids, grant_id=grant_id).rows
+    # MariaDB also returns the rows that an insert met and left alone.
+    return [row for row in result.rows if row[4] == grant_id]
 
 
 def _worth_waiting_for(
@@ -112,7 +143,7 @@ def _worth_waiting_for(
 ) -> Sequence[str]:
     # MySQL waits for a row before it tests it, so a stale handle would wait for the new holder.
     if connection.vendor == "mysql":
-        return [row[0] for row in _matching(connection, ids, condition, "", **params).rows]
+        return _ids(_matching(connection, ids, condition, "", **params))
     return ids
 
 
@@ -173,11 +204,13 @@ def _free(sql: Builder, condition: Condition) -> str:
     return sql.update(sql.rows().filter(condition()), values)
 
 
-def _history(sql: Builder, freed: QuerySet) -> str:
+def _history(sql: Builder, freed: QuerySet, condition: Condition) -> str:
     """Records the holds that these rows had until this transaction freed them."""
     version = F("lock_version") - 1
 
-    def was(column: str, otherwise: Any) -> Case:
+    def was(column: str, otherwise: Any) -> Any:
+        if condition in (owned, owned_and_not_kept):  # certainly ours, and shorter to parse
+            return F(column)
         return Case(When(terms_version=version, then=F(column)), default=Value(otherwise))
 
     row = {
@@ -200,19 +233,29 @@ def _history(sql: Builder, freed: QuerySet) -> str:
 @Statement
 def _free_and_record(sql: Builder, condition: Condition) -> str:
     # Named like the table, the freed rows are what the history's SELECT reads.
-    history = _history(sql, LoanInvoiceLock.objects.all())
-    return f"WITH {TABLE} AS ({_free(sql, condition)} RETURNING *) {history} RETURNING loan_id"
+    history = _history(sql, LoanInvoiceLock.objects.all(), condition)
+    both = f"WITH {TABLE} AS ({_free(sql, condition)} RETURNING *) {history}"
+    return sql.returning(both, ["loan_id"]) if sql.many else both
 
 
 @Statement
-def _free_only(sql: Builder, condition: Condition, impatient: bool) -> str:
-    prefix = contention.impatient_prefix(sql.connection) if impatient else ""
-    return prefix + sql.returning(_free(sql, condition), ["loan_id"])
+def _free_and_record_block(sql: Builder, condition: Condition) -> str:
+    """MariaDB runs a whole transaction in one round trip."""
+    return (
+        "BEGIN NOT ATOMIC DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END; "
+        f"START TRANSACTION; {contention.impatient_prefix(sql.connection)}{_free(sql, condition)}; "
+        f"IF ROW_COUNT() > 0 THEN {_history(sql, sql.rows(), condition)}; END IF; COMMIT; END"
+    )
 
 
 @Statement
-def _record(sql: Builder) -> str:
-    return _history(sql, sql.rows())
+def _free_only(sql: Builder, condition: Condition) -> str:
+    return sql.returning(_free(sql, condition), ["loan_id"])
+
+
+@Statement
+def _record(sql: Builder, condition: Condition) -> str:
+    return _history(sql, sql.rows(), condition)
 
 
 def end(
@@ -235,35 +278,35 @@ def end(
 def _end_postgresql(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
-    with transaction.atomic(connection.alias) if len(ids) > 1 else nullcontext():
-        return [row[0] for row in _free_and_record(connection, ids, condition, **params).rows]
+    if len(ids) == 1:
+        return list(ids) if _free_and_record(connection, ids, condition, **params).changed else []
+    with transaction.atomic(connection.alias):
+        return _ids(_free_and_record(connection, ids, condition, **params))
 
 
 def _end_sqlite(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
     with transaction.atomic(connection.alias):
-        ended = [row[0] for row in _free_only(connection, ids, condition, False, **params).rows]
-        _record(connection, ended, **params)
+        ended = _ids(_free_only(connection, ids, condition, **params))
+        _record(connection, ended, condition, **params)
     return ended
 
 
 def _end_mysql(
     connection: Connection, ids: Sequence[str], condition: Condition, params: dict[str, Any]
 ) -> list[str]:
+    if len(ids) == 1 and contention.impatient_prefix(connection) and connection.get_autocommit():
+        with suppress(contention.Busy), contention.busy_errors():
+            changed = _free_and_record_block(connection, ids, condition, **params).changed
+            return list(ids) if changed else []
+    # It cannot say which rows an UPDATE changed, so they are pinned first.
     with transaction.atomic(connection.alias):
-        ended = None
-        if len(ids) == 1:
-            with suppress(contention.Busy), contention.impatiently(connection):
-                changed = _free_only(connection, ids, condition, True, **params).changed
-                ended = list(ids) if changed else []
-        if ended is None:
-            # It cannot say which rows an UPDATE changed, so they are pinned first.
-            ids = _worth_waiting_for(connection, ids, condition, params)
-            pinned = _matching(connection, ids, condition, "FOR UPDATE", **params)
-            ended = [row[0] for row in pinned.rows]
-            _free_only(connection, ended, condition, False, **params)
-        _record(connection, ended, **params)
+        ended = _ids(_matching(connection, ids, condition, "FOR UPDATE SKIP LOCKED", **params))
+        rest = _worth_waiting_for(connection, sorted({*ids} - {*ended}), condition, params)
+        ended += _ids(_matching(connection, rest, condition, "FOR UPDATE", **params))
+        _free_only(connection, ended, condition, **params)
+        _record(connection, ended, condition, **params)
     return ended
 
 

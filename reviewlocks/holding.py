@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -87,14 +87,14 @@ class Holding(ABC):
                     return claim
                 raise self._not_reviewable(pk)
 
-    def renew(self, pk: Any, user: Any, token: str) -> Holder:
-        """Extend the claim by the queue's timeout. Raises ClaimLost; never revives a lock."""
+    def renew(self, pk: Any, user: Any, token: str) -> datetime:
+        """Extend the claim, and return when it now expires. Raises ClaimLost; never revives a lock."""
         self.check(user)
         key = self.to_key(pk)
         if key is not None and is_token(token):
-            record = self.store.renew(key, people.key(user), token, self.timeout_ms)
-            if record:
-                return self.as_holder(record)
+            expires = self.store.renew(key, people.key(user), token, self.timeout_ms)
+            if expires:
+                return moment(expires)
         raise self._lost(pk)
 
     def release(self, pk: Any, user: Any, token: str | None = None) -> bool:
@@ -207,8 +207,8 @@ class Holding(ABC):
             if events.has_decided(record.token):
                 self._drop(record)
                 continue
-            renewed = self.store.renew(record.id, record.user, record.token, self.timeout_ms)
-            if claim := renewed and self._confirm(renewed, user):
+            expires = self.store.renew(record.id, record.user, record.token, self.timeout_ms)
+            if expires and (claim := self._confirm(record._replace(expires=expires), user)):
                 return claim
         return None
 

@@ -106,7 +106,7 @@ class ModelQueue(Queue):
                 left_out -= freed.difference(survey.skipped)
                 rechecked = True
                 continue
-            result, records = self._try_claim(list(offered), user, survey.now)
+            result, records = self._try_claim(list(offered), user, survey.instant)
             if result == "new":
                 return self._as_claim(records[0], offered[records[0].id])
             if result == "just freed":  # perhaps by a decision that the query did not see

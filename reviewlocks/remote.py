@@ -106,7 +106,7 @@ class RemoteQueue(Queue):
                     unconfirmed = None
                 repeats += key in left_out
                 if key not in left_out:
-                    result, records = self._try_offer(data, user, survey.now, previous)
+                    result, records = self._try_offer(data, user, survey.instant, previous)
                     if result == "just freed":
                         # Perhaps by a decision. Hold it, and see if it is still on offer.
                         unconfirmed = records[0]

@@ -79,6 +79,10 @@ class NextResultSerializer(serializers.Serializer):
     claim = ClaimSerializer(allow_null=True)
 
 
+class RenewedSerializer(serializers.Serializer):
+    expires_at = serializers.DateTimeField()
+
+
 class ReleasedSerializer(serializers.Serializer):
     released = serializers.BooleanField()
 

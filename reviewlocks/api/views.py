@@ -110,11 +110,11 @@ class ClaimReport(ReportView):
 
 
 class Renew(ReviewView):
-    @extend_schema(request=s.TokenSerializer, responses={200: s.HolderSerializer, **ERRORS})
+    @extend_schema(request=s.TokenSerializer, responses={200: s.RenewedSerializer, **ERRORS})
     def post(self, request: Any, name: str, report_id: str) -> Response:
         """Extend your claim."""
-        holder = self.queue(name).renew(report_id, request.user, **self.read(s.TokenSerializer))
-        return Response(self.holder(holder, report_id))
+        until = self.queue(name).renew(report_id, request.user, **self.read(s.TokenSerializer))
+        return Response(s.RenewedSerializer({"expires_at": until}).data)
 
 
 class Release(ReviewView):

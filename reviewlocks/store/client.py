@@ -82,7 +82,7 @@ def _script(name: str) -> tuple[str, str]:
 
 
 @fails_closed
-def run(name: str, keys: Sequence[str], *args: str | int) -> Any:
+def run(name: str, keys: Sequence[str | bytes], *args: str | int) -> Any:
     source, digest = _script(name)
     try:
         return redis().execute_command("EVALSHA", digest, len(keys), *keys, *args)

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -16,8 +17,6 @@ PAGE_LEASE = 170_000
 # How long a claim outlives its last page, so that a reload keeps it.
 LEAVING_GRACE = 12_000
 OFFER_LIFE = 24 * 3600 * 1000
-
-_MODEL_KEYS = ("claims", "deadlines", "by-queue", "by-user", "freed")
 
 
 class Record(NamedTuple):
@@ -34,7 +33,7 @@ class Record(NamedTuple):
 
 
 class Survey(NamedTuple):
-    now: int
+    instant: int
     held: list[str]
     skipped: list[str]
     mine: list[Record]
@@ -49,17 +48,26 @@ def _number(name: str) -> int:
     return crc32(name.encode())
 
 
+def _key(prefix: str, label: str, name: str) -> str:
+    return f"{prefix}:{{{label}}}:{name}"
+
+
+@lru_cache(1024)
+def _model_keys(prefix: str, label: str) -> tuple[bytes, ...]:
+    names = ("claims", "deadlines", "by-queue", "by-user", "freed")
+    return tuple(_key(prefix, label, name).encode() for name in names)
+
+
 class Store:
     def __init__(self, label: str) -> None:
         self.label = label
 
     def _key(self, name: str) -> str:
-        return f"{client.prefix()}:{{{self.label}}}:{name}"
+        return _key(client.prefix(), self.label, name)
 
     def _run(self, script: str, *args: str | int, extra_key: str | None = None) -> Any:
-        stem = self._key("")
-        names = (*_MODEL_KEYS, extra_key) if extra_key else _MODEL_KEYS
-        return client.run(script, [stem + name for name in names], *args)
+        keys = _model_keys(client.prefix(), self.label)
+        return client.run(script, (*keys, self._key(extra_key)) if extra_key else keys, *args)
 
     def claim(
         self,
@@ -77,20 +85,19 @@ class Store:
 
     def survey(self, user: str, queue: str, timeout: int, previous: str | None = None) -> Survey:
         args = [user, _number(user), _number(queue), timeout, MOST_SKIPS]
-        now, held, skipped, *mine = self._run(
+        at, held, skipped, *mine = self._run(
             "survey",
             *(args if previous is None else [*args, previous]),  # type: ignore[arg-type]
             extra_key=f"skips:{queue}:{user}",
         )
         # cjson writes an empty list as {}.
-        return Survey(now, json.loads(held) or [], json.loads(skipped) or [], [*map(_record, mine)])
+        return Survey(at, json.loads(held) or [], json.loads(skipped) or [], [*map(_record, mine)])
 
     def clear_skips(self, user: str, queue: str) -> None:
         client.command("DEL", self._key(f"skips:{queue}:{user}"))
 
-    def renew(self, id: str, user: str, token: str, timeout: int) -> Record | None:
-        stored = self._run("renew", id, user, token, timeout)
-        return _record(stored) if stored else None
+    def renew(self, id: str, user: str, token: str, timeout: int) -> int | None:
+        return self._run("renew", id, user, token, timeout) or None
 
     def beat(
         self, id: str, user: str, token: str, page: str, leaving: bool, quiet: int

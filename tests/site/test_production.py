@@ -65,7 +65,9 @@ def test_schemathesis_finds_no_500_and_no_mismatch(transactional_db, boss, tmp_p
     loan, report = "L1", reports(5)[0].pk
     locks.acquire(loan, trade_code="TRANSFER")
     call_command("spectacular", validate=True, fail_on_warn=True, file=tmp_path / "schema.yaml")
-    conformance = [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+    conformance = [
+        f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")
+    ]
     checks = ",".join(["not_a_server_error", *conformance])
     with gunicorn() as url:
         # Once on anything at all, and once on things that exist, to get past the 404s.

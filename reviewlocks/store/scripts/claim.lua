@@ -1,6 +1,6 @@
 -- Claims the first of some reports that is free or already the user's.
 -- ARGV: user, user number, queue, queue number, new token, timeout, most held (0: any),
---       time of the survey that the reports came from (0: none),
+--       instant of the survey that the reports came from (0: none),
 --       the report that the user is about to let go ('': none), report ids...
 -- Returns 'new', 'just freed' (new, but freed since the survey) or 'own', and the claim;
 --      or 'held' and the claims in the way; or 'full' and the user's claims.
@@ -33,7 +33,8 @@ for i = 10, #ARGV do
       end
       claim = {id = id, user = user, token = token, since = now}
       local freed_at = tonumber(redis.call('ZSCORE', freed, id) or -1)
-      result = (freed_at >= surveyed or now - surveyed >= FREED_MEMORY) and 'just freed' or 'new'
+      local forgotten = instant - surveyed >= FREED_MEMORY * 1000
+      result = (freed_at >= surveyed or forgotten) and 'just freed' or 'new'
     end
     claim.queue = queue
     redis.call('ZADD', by_queue, queue_number, id)

@@ -3,11 +3,13 @@ local claims = KEYS[1]    -- hash: report id -> claim, as JSON
 local deadlines = KEYS[2] -- sorted set: report id by the time that its claim lapses
 local by_queue = KEYS[3]  -- sorted set: report id by a number that stands for the claim's queue
 local by_user = KEYS[4]   -- sorted set: report id by a number that stands for its holder
-local freed = KEYS[5]     -- sorted set: report id by the time that it was last freed
+local freed = KEYS[5]     -- sorted set: report id by the instant that it was last freed
 
--- Times are milliseconds: 13 digits, which cjson does not round.
+-- Times are milliseconds: 13 digits, which cjson does not round. `instant` is microseconds, and
+-- orders a release against a survey; it never goes through cjson.
 local clock = redis.call('TIME')
-local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+local instant = tonumber(clock[1]) * 1000000 + tonumber(clock[2])
+local now = math.floor(instant / 1000)
 local FREED_MEMORY = 60000
 
 local function get(id)
@@ -35,8 +37,8 @@ end
 local function drop(id)
   redis.call('HDEL', claims, id)
   for i = 2, 4 do redis.call('ZREM', KEYS[i], id) end
-  redis.call('ZREMRANGEBYSCORE', freed, '-inf', now - FREED_MEMORY)
-  redis.call('ZADD', freed, now, id)
+  redis.call('ZREMRANGEBYSCORE', freed, '-inf', instant - FREED_MEMORY * 1000)
+  redis.call('ZADD', freed, instant, id)
   redis.call('PEXPIRE', freed, FREED_MEMORY)
 end
 
