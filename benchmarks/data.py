@@ -14,8 +14,8 @@ REPORT_COLUMNS = (
 def reports(start: int, end: int, table: str = "exams_examreport") -> None:
     sql(
         f"INSERT INTO {table} ({REPORT_COLUMNS}, created_at) "
-        "SELECT 'Patient ' || n, 'CT', REPEAT('Nothing of note. ', 12), '', MOD(n, 50) = 0, 1, '0', "
-        f"'', NOW() - n * INTERVAL '1 second' FROM GENERATE_SERIES({start} + 1, {end}) n"
+        "SELECT 'Patient ' || n, 'CT', REPEAT('Nothing of note. ', 12), '', MOD(n, 50) = 0, 1, "
+        f"'0', '', NOW() - n * INTERVAL '1 second' FROM GENERATE_SERIES({start} + 1, {end}) n"
     )
 
 
@@ -44,9 +44,9 @@ def events(start: int, end: int) -> None:
 
 def loans(start: int, end: int) -> None:
     sql(
-        "INSERT INTO lending_loan (borrower, principal, annual_rate, due_on, status, balance, owner) "
-        "SELECT 'Borrower ' || n, 5000, 7, '2099-01-01', 'active', 1000 + MOD(n, 4000), 'Example' "
-        f"FROM GENERATE_SERIES({start} + 1, {end}) n"
+        "INSERT INTO lending_loan (borrower, principal, annual_rate, due_on, status, balance, "
+        "owner) SELECT 'Borrower ' || n, 5000, 7, '2099-01-01', 'active', 1000 + MOD(n, 4000), "
+        f"'Example' FROM GENERATE_SERIES({start} + 1, {end}) n"
     )
 
 

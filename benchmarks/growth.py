@@ -98,7 +98,8 @@ def long_job(name: str, size: int) -> str:
         )
         rows = sum(part.count(b"\n") for part in response.streaming_content) - 1
     peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    return f"  {name:<18}{rows:>10,} rows {time.perf_counter() - start:6.1f} s {int(peak) // 1024:4} MB"
+    seconds = time.perf_counter() - start
+    return f"  {name:<18}{rows:>10,} rows {seconds:6.1f} s {int(peak) // 1024:4} MB"
 
 
 def main() -> None:

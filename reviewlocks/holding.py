@@ -88,7 +88,7 @@ class Holding(ABC):
                 raise self._not_reviewable(pk)
 
     def renew(self, pk: Any, user: Any, token: str) -> datetime:
-        """Extend the claim, and return when it now expires. Raises ClaimLost; never revives a lock."""
+        """Extend the claim and return its new expiry. Raises ClaimLost; never revives a lock."""
         self.check(user)
         key = self.to_key(pk)
         if key is not None and is_token(token):
