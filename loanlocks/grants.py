@@ -112,6 +112,11 @@ class Grant:
             raise LockLost([self.given[key] for key in keys if key in missing])
 
     def _fail(self, keys: Sequence[str], error: str) -> None:
+        # The failure may be a lost connection. On MySQL, an atomic() entered on one that was lost
+        # just after a commit is never left, and this thread could not connect again.
+        connection = self.connection
+        if connection.connection and not (connection.in_atomic_block or connection.is_usable()):
+            connection.close()
         freed = set(self._end(keys, transitions.owned_and_not_kept, Outcome.FAILED, error=error))
         kept = self._amend([key for key in keys if key not in freed], transitions.kept, error=error)
         signals.kept(self.connection, lambda: (self.hold(row[0]) for row in kept), error)

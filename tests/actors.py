@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -75,6 +76,13 @@ def until_blocked(future):
             return int(cursor.fetchone()[0])
 
     eventually(lambda: future.done() or (blocked() if query else future.running()))
+
+
+def cut_connection():
+    """Break this thread's link to the database without telling Django, as a network would."""
+    link = socket.socket(fileno=os.dup(connection.connection.fileno()))
+    with link, suppress(OSError):  # the server may have gone already
+        link.shutdown(socket.SHUT_RDWR)
 
 
 def environment(**more):

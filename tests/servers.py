@@ -199,7 +199,10 @@ class SentinelSet(Group):
         }
 
     def replicated(self):
-        return any(n.client.info().get("master_link_status") == "up" for n in self.nodes)
+        try:
+            return any(n.client.info().get("master_link_status") == "up" for n in self.nodes)
+        except redis.ConnectionError:  # Sentinel drops a node's clients when it changes its role
+            return False
 
     def settled(self):
         views = [sentinel.client.sentinel_master("locks") for sentinel in self.sentinels]

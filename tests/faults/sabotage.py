@@ -7,12 +7,15 @@ from django.db import transaction
 from loanlocks import grants, states, transitions
 from loanlocks.exceptions import LockLost
 from loanlocks.models import LoanInvoiceLock
+from loanlocks.prepared import Param
 from reviewlocks.model_queue import ModelQueue
 
 
 def version_guard():
     """Any hold on the loan counts as ours."""
     transitions.owned = lambda: states.HELD
+    guarded = transitions.guarded()
+    transitions.guarded = lambda: guarded | {"grant_id": Param("grant_id")}
 
 
 def fence():
@@ -39,4 +42,9 @@ def decision_check():
     ModelQueue._pinned = pinned
 
 
-KINDS = {"version-guard": version_guard, "fence": fence, "decision-check": decision_check}
+# Each with the moment at which a pause then does harm.
+KINDS = {
+    "version-guard": (version_guard, "before the guard"),
+    "fence": (fence, "in the guard"),
+    "decision-check": (decision_check, "in the decision"),
+}

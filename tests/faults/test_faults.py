@@ -36,7 +36,7 @@ def test_one_round_of_every_fault_breaks_no_promise():
     ],
 )
 def test_the_checker_notices_a_removed_protection(protection, violation):
-    # Whether a pause lands in the unprotected moment is chance, so it may take another run.
+    # Whether somebody else takes the paused holder's loan is chance, so it may take another run.
     results = (
         run(f"--sabotage={protection}", f"--seed={seed}", "--faults=12", "--operations=1")
         for seed in range(10)

@@ -9,6 +9,7 @@ import os
 import random
 import signal
 import time
+import traceback
 from contextlib import suppress
 
 import time_machine
@@ -21,6 +22,7 @@ from loanlocks.models import LoanInvoiceLock
 from reviewlocks import queues
 from reviewlocks.exceptions import LockStoreUnavailable, ReviewLockError
 from reviewlocks.store import client
+from tests.actors import cut_connection
 
 from . import sabotage
 from .models import Entry, Report, Verdict
@@ -28,6 +30,7 @@ from .models import Entry, Report, Verdict
 LOANS = [f"L{number}" for number in range(12)]
 dice = random.Random()
 pending = set()
+aimed_at = set()
 
 
 class BankTimeout(Exception):
@@ -45,9 +48,10 @@ def strikes(fault):
     return False
 
 
-def delicate_moment():
-    if strikes(signal.SIGUSR2):
+def delicate_moment(name):
+    if (not aimed_at or name in aimed_at) and strikes(signal.SIGUSR2):
         os.kill(os.getpid(), signal.SIGSTOP)
+        pending.discard(signal.SIGUSR2)  # asked again while it was stopping
 
 
 def post(held, guard):
@@ -56,9 +60,9 @@ def post(held, guard):
     for lock in held:
         last = Entry.objects.filter(loan=lock.loan_id).order_by("-pk").first()
         numbers[lock.loan_id] = last.number + 1 if last else 1
-    delicate_moment()
+    delicate_moment("before the guard")
     with guard.guard():
-        delicate_moment()
+        delicate_moment("in the guard")
         rows = dict(
             LoanInvoiceLock.objects.filter(pk__in=numbers).values_list("pk", "lock_version")
         )
@@ -76,7 +80,7 @@ def post(held, guard):
         if dice.random() < 0.7:
             guard.release()
     note("posted", holds=[(lock.loan_id, lock.version) for lock in held])
-    delicate_moment()
+    delicate_moment("after the guard")
 
 
 def trade(code, many=False):
@@ -123,7 +127,7 @@ class Queue(queues.ModelQueue):
         return Report.objects.filter(done=False)
 
     def decide(self, report, user, decision, data):
-        delicate_moment()
+        delicate_moment("in the decision")
         Verdict.objects.create(report=report.pk)
         Report.objects.filter(pk=report.pk).update(done=True)
 
@@ -134,7 +138,7 @@ def review(user):
     if claim is None:
         Report.objects.bulk_create(Report() for _ in range(5))
         return
-    delicate_moment()
+    delicate_moment("before the decision")
     if (choice := dice.random()) < 0.1:
         queue.claim_next(user, previous=claim.report_id)
     elif choice < 0.2:
@@ -152,8 +156,9 @@ def lose_replies():
     def drop_connection():
         if strikes(signal.SIGUSR1):
             note("reply lost")
-            connection.connection.close()
-            raise OperationalError("The reply was lost.")
+            cut_connection()
+            with connection.wrap_database_errors:
+                raise connection.Database.OperationalError("The reply was lost.")
 
     def execute(send, sql, *args):
         result = send(sql, *args)
@@ -180,7 +185,9 @@ def main(seed, user_id, clock_error, sabotaged):
     if clock_error:
         time_machine.travel(time.time() + clock_error).start()
     if sabotaged:
-        sabotage.KINDS[sabotaged]()
+        remove_protection, weak_moment = sabotage.KINDS[sabotaged]
+        remove_protection()
+        aimed_at.add(weak_moment)
     lose_replies()
     user = User(pk=user_id, username=f"user{user_id}", is_superuser=True)
     work = [
@@ -202,7 +209,7 @@ def main(seed, user_id, clock_error, sabotaged):
             continue  # an outage is not counted as an operation
         except (LoanLockError, ReviewLockError, BankTimeout):
             pass
-        except Exception as error:
-            note("surprise", error=repr(error))
+        except Exception:
+            note("surprise", error=traceback.format_exc())
             connection.close()
         note("operation")

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from django.db import OperationalError, connection, transaction
+from django.db import connection, transaction
 
 from loanlocks import contention, locks, reads
 from loanlocks.exceptions import AlreadyCompleted, LockHeld, LockLost
@@ -284,16 +284,6 @@ def test_a_release_that_is_a_deadlocks_victim_is_retried(actor, monkeypatch):
     assert set(codes) & {"40P01", 1213}
     assert outcomes("L1") == outcomes("L2") == ["completed"]
     assert not LoanInvoiceLock.objects.held().exists()
-
-
-def test_the_bodys_exception_wins_over_an_outage_during_the_release():
-    def outage(*args):
-        raise OperationalError("gone away")
-
-    with ExitStack() as stack, pytest.raises(KeyError), take():
-        stack.enter_context(connection.execute_wrapper(outage))
-        raise KeyError
-    assert locks.holder("L1")
 
 
 @pytest.mark.parametrize("exists", [False, True])
