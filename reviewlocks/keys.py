@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from django.core.exceptions import ValidationError
 from django.db import connections
-from django.db.models import BooleanField, F, Func, QuerySet
+from django.db.models import QuerySet
 
 MAX_KEY = 255
 
@@ -32,7 +32,7 @@ def to_pk(field: Any, key: str) -> Any:
 
 
 def storable(key: str) -> str | None:
-    encodable = key.encode(errors="replace").decode() == key
+    encodable = key.isascii() or key.encode(errors="replace").decode() == key
     return key if len(key) <= MAX_KEY and "\0" not in key and encodable else None
 
 
@@ -45,25 +45,18 @@ def from_url(segment: str) -> str:
     return "" if segment == "~" else unquote(segment.replace("~", "%"))
 
 
-class _NotAmong(Func):
-    """PostgreSQL plans a long NOT IN list value by value, but hashes a subquery."""
-
-    output_field = BooleanField()
-
-    def __init__(self, keys: Collection[str], db_type: str) -> None:
-        super().__init__(F("pk"))
-        self.keys, self.db_type = json.dumps(list(keys)), db_type
-
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **extra: Any) -> Any:
-        column, params = compiler.compile(self.source_expressions[0])
-        given = f"SELECT value::{self.db_type} FROM JSON_ARRAY_ELEMENTS_TEXT(%s::json)"
-        return f"{column} NOT IN ({given})", [*params, self.keys]
-
-
 def without(rows: QuerySet, keys: Collection[str]) -> QuerySet:
     if not keys:
         return rows
     field, connection = rows.model._meta.pk, connections[rows.db]
-    if connection.vendor == "postgresql" and field.column:
-        return rows.filter(_NotAmong(keys, field.cast_db_type(connection)))
-    return rows.exclude(pk__in=[to_pk(field, key) for key in keys])
+    if connection.vendor != "postgresql" or not field.column:
+        return rows.exclude(pk__in=[to_pk(field, key) for key in keys])
+    # PostgreSQL plans a long list value by value, unless COALESCE hides it from the planner.
+    column = ".".join(map(connection.ops.quote_name, (field.model._meta.db_table, field.column)))
+    condition = f"COALESCE({column} <> ALL(%s::{field.cast_db_type(connection)}[]))"
+    return rows.extra(where=[condition], params=[_array(keys)])
+
+
+def _array(keys: Collection[str]) -> str:
+    escaped = "\0".join(keys).replace("\\", "\\\\").replace('"', '\\"')  # no key has a NUL
+    return '{"' + escaped.replace("\0", '","') + '"}'

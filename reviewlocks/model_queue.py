@@ -10,7 +10,7 @@ from django.db import connections, router, transaction
 from django.db.models import Model, QuerySet
 from django.utils.text import capfirst
 
-from . import content, keys
+from . import content, fetching, keys
 from .base import Queue
 from .claims import Claim
 from .store import Store
@@ -76,14 +76,17 @@ class ModelQueue(Queue):
     def reports(self, user: Any) -> QuerySet:
         """The user's queue in order, read where it is written: a replica may be behind."""
         rows = self._unordered(user)
-        ordering = self.ordering or rows.query.order_by or self.model._meta.ordering or ()
-        return rows.order_by(*ordering, "pk")
+        return rows.order_by(*self._ordering(rows))
+
+    def _ordering(self, rows: QuerySet) -> tuple[Any, ...]:
+        return (*(self.ordering or rows.query.order_by or self.model._meta.ordering or ()), "pk")
 
     def _unordered(self, user: Any) -> QuerySet:
         return self.get_queryset(user).using(router.db_for_write(self.model))
 
     def find(self, key: str, user: Any) -> Any:
-        return next(iter(self._unordered(user).filter(pk=self.to_pk(key)).order_by()[:1]), None)
+        found = fetching.first(self._unordered(user).filter(pk=self.to_pk(key)), (), 1)
+        return found[0] if found else None
 
     def still_waiting(self, keys: Collection[str], user: Any) -> set[str]:
         rows = self._unordered(user).filter(pk__in=[self.to_pk(key) for key in keys]).order_by()
@@ -97,8 +100,9 @@ class ModelQueue(Queue):
         left_out = {*survey.held, *survey.skipped} - {record.id for record in survey.mine}
         window, rechecked = 1, False
         while True:
-            rows = keys.without(self.reports(user), left_out)[:window]
-            offered = {self.key_of(report): report for report in rows}
+            rows = keys.without(self._unordered(user), left_out)
+            reports = fetching.first(rows, self._ordering(rows), window)
+            offered = {self.key_of(report): report for report in reports}
             if not offered:
                 freed = set() if rechecked else self._drop_stale(left_out, user)
                 if not freed.difference(survey.skipped):
@@ -120,6 +124,13 @@ class ModelQueue(Queue):
                 window = min(window * 8, 512)
             if claim:
                 return claim
+
+    def _previous_key(self, previous: Any) -> str | None:
+        # Skips go into Next's query, which a key that does not fit the column would break.
+        if (key := super()._previous_key(previous)) is None:
+            return None
+        rows = self.model._base_manager.using(router.db_for_write(self.model))
+        return key if rows.filter(pk=self.to_pk(key)).exists() else None
 
     def _drop_stale(self, held: set[str], user: Any) -> set[str]:
         """The last resort: reports that are in this user's queue, and no longer their holder's."""

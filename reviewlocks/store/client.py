@@ -42,9 +42,14 @@ def alias() -> str:
     return getattr(settings, "REVIEWLOCKS_CACHE", "default")
 
 
+@cache
+def _key_maker() -> Callable[..., Any]:
+    return caches[alias()].make_key
+
+
 def prefix() -> str:
     # A fixed version: raising the cache's VERSION in a deploy must not make a second set of locks.
-    return str(caches[alias()].make_key("reviewlocks", version=0))
+    return str(_key_maker()("reviewlocks", version=0))
 
 
 @cache
@@ -61,6 +66,7 @@ def redis() -> Any:
 def _reconnect(setting: str, **kwargs: Any) -> None:
     if setting in ("CACHES", "REVIEWLOCKS_CACHE"):
         redis.cache_clear()
+        _key_maker.cache_clear()
 
 
 def fails_closed(call: Callable[P, T]) -> Callable[P, T]:
@@ -75,10 +81,10 @@ def fails_closed(call: Callable[P, T]) -> Callable[P, T]:
 
 
 @cache
-def _script(name: str) -> tuple[str, str]:
+def _script(name: str) -> tuple[str, bytes]:
     folder = files(__package__) / "scripts"
     source = "".join((folder / f"{part}.lua").read_text("utf-8") for part in ("common", name))
-    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()
+    return source, sha1(source.encode(), usedforsecurity=False).hexdigest().encode()
 
 
 @fails_closed

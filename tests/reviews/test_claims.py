@@ -109,6 +109,12 @@ def test_skips_are_bounded_and_never_free_anothers_lock(alice, bob, monkeypatch)
     assert exams().survey(alice).skipped == []
 
 
+@pytest.mark.parametrize("previous", [10**30, "x", 999])
+def test_skipping_a_key_that_names_no_report_does_not_break_next(alice, previous):
+    (report,) = reports()
+    assert exams().claim_next(alice, previous).report == report
+
+
 def test_next_costs_one_query_whatever_is_held(make_user, alice, django_assert_num_queries):
     waiting = reports(31)
     for number, report in enumerate(waiting[:30]):
@@ -144,7 +150,7 @@ def test_queues_and_proxies_of_one_model_share_the_lock(define, alice, bob):
     assert proxy.claim_next(bob).report_id == second.pk
 
 
-ODD = ["a:b}{", "..", "贷 /?#%2F~", "9" * 25, '"\\,[]']
+ODD = ["a:b}{", "..", "贷 /?#%2F~", "9" * 25, '"\\,[]', "NULL", "a\nb"]
 
 
 @pytest.mark.parametrize(
