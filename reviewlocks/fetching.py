@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 
@@ -73,8 +73,8 @@ def _only_filters(rows: Any) -> bool:
 
 
 @lru_cache(256)
-def _frame(model: type[Model], using: str, ordering: tuple[str, ...], limit: int) -> _Frame | None:
-    rows = QuerySet(model).extra(where=[_FILTER]).order_by(*ordering)[:limit]
+def _frame(model: Any, using: str, ordering: tuple[str, ...], limit: int) -> _Frame | None:
+    rows: QuerySet = QuerySet(model).extra(where=[_FILTER]).order_by(*ordering)[:limit]
     compiler: Any = rows.query.get_compiler(using)
     sql, params = compiler.as_sql()
     if params:  # a custom field's, which may differ from call to call
