@@ -37,9 +37,10 @@ class _Frame(NamedTuple):
 
 def first(rows: QuerySet, ordering: Sequence[Any], limit: int) -> list[Any]:
     """The same as `list(rows.order_by(*ordering)[:limit])`."""
+    model: Any = rows.model
     using = rows.db
     plain = _only_filters(rows) and all(isinstance(term, str) for term in ordering)
-    frame = plain and _frame(rows.model, using, tuple(ordering), limit)
+    frame = plain and _frame(model, using, tuple(ordering), limit)
     if not frame:
         return list(rows.order_by(*ordering)[:limit])
     compiler: Any = rows.query.get_compiler(using)
@@ -52,7 +53,7 @@ def first(rows: QuerySet, ordering: Sequence[Any], limit: int) -> list[Any]:
     with compiler.connection.cursor() as cursor:
         cursor.execute(f"{frame.before_filter}{where}{frame.after_filter}", params)
         found = compiler.apply_converters(cursor.fetchall(), frame.converters)
-        return [rows.model.from_db(using, frame.attributes, values) for values in found]
+        return [model.from_db(using, frame.attributes, values) for values in found]
 
 
 def _only_filters(rows: Any) -> bool:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from django.db import connection, transaction
 
-from loanlocks import contention, locks, reads
+from loanlocks import contention, locks, reads, taking
 from loanlocks.exceptions import AlreadyCompleted, LockHeld, LockLost
 from loanlocks.models import LoanInvoiceLock
 from tests.actors import kill, script, together, until_blocked
@@ -67,18 +67,32 @@ with locks.acquire("L1", trade_code="TRANSFER", timeout=1):
     assert outcomes() == ["expired"]
 
 
+@pytest.fixture
+def refusals(monkeypatch):
+    """The attempts so far that found a loan held."""
+    seen, attempt = [], taking._attempt
+
+    def recording(*args):
+        result = attempt(*args)
+        seen.extend(result.held)
+        return result
+
+    monkeypatch.setattr(taking, "_attempt", recording)
+    return seen
+
+
 @pytest.mark.parametrize("in_transaction", [False, True])
-def test_a_waiter_gets_the_lock_when_it_is_released(other, in_transaction):
+def test_a_waiter_gets_the_lock_when_it_is_released(other, refusals, in_transaction):
     if in_transaction and connection.vendor == "sqlite":
         pytest.skip("a SQLite transaction keeps the holder from releasing")
     lock = take()
     waiter = other.start(transaction.atomic(take) if in_transaction else take, wait=30)
-    eventually(waiter.running)
+    eventually(lambda: refusals)
     lock.release()
     assert waiter.result().version > lock.version
 
 
-def test_two_workers_locking_inside_atomic_both_count(actor):
+def test_two_workers_locking_inside_atomic_both_count(actor, refusals):
     Counter.objects.create()
     a, b = actor(), actor()
 
@@ -89,7 +103,7 @@ def test_two_workers_locking_inside_atomic_both_count(actor):
     a.enter(transaction.atomic())
     a.do(add_one)  # released, but not committed
     second = b.start(transaction.atomic(add_one))
-    eventually(second.running)
+    eventually(second.running if connection.vendor == "sqlite" else lambda: refusals)
     a.commit()
     second.result()
     assert Counter.objects.get().value == 2
@@ -314,8 +328,18 @@ def test_a_batch_tells_uncommitted_new_rows_from_free_loans(other):
 
 
 @pytest.mark.row_locks
-def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other):
+def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other, actor):
+    # Most of the table, so that the database would rather scan it.
+    ids = [f"L{number}" for number in range(3, 300)]
+    take_many(ids).release()
     other.enter(take("L2").guard())
-    with take_many(["L1", "L3"]) as batch, batch.guard():
-        batch.renew()
-    assert outcomes("L3") == ["completed"]
+
+    def run_batch():
+        if connection.vendor == "mysql":  # where a scan locks every row that it meets
+            sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            sql("ANALYZE TABLE {table}")
+        with take_many(ids) as batch, batch.guard():
+            batch.renew()
+
+    actor().do(run_batch)
+    assert outcomes("L3") == ["completed"] * 2

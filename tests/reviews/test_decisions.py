@@ -42,10 +42,20 @@ def test_of_twenty_claims_on_one_report_one_wins(crowd):
     assert sum(isinstance(result, AlreadyClaimed) for result in results) == 19
 
 
-def test_next_pressed_many_times_at_once_claims_one_report(alice, bob):
-    reports(8)
-    claims = together(exams().claim_next, [alice] * 8)
-    assert len({claim.token for claim in claims}) == len(exams().ids_locked_by_others(bob)) == 1
+def test_next_pressed_twice_at_once_claims_one_report(alice, bob, other, monkeypatch):
+    (first,) = reports()
+    survey = Store.survey
+
+    def overtaken(*args):
+        monkeypatch.setattr(Store, "survey", survey)
+        seen = survey(*args)
+        other.do(exams().claim_next, alice)
+        other.do(reports, urgent=True)
+        return seen
+
+    monkeypatch.setattr(Store, "survey", overtaken)
+    assert exams().claim_next(alice).report == first
+    assert exams().ids_locked_by_others(bob) == {first.pk}
 
 
 def test_a_crowd_works_through_a_backlog_deciding_each_report_once(crowd):
