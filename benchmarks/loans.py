@@ -32,6 +32,11 @@ def ours(loan_id: str) -> bool:
         return False
 
 
+def ours_once(loan_id: str) -> bool:
+    with locks.acquire(loan_id, trade_code="REPAY", serial_no=uuid.uuid4()):
+        return True
+
+
 def mutex(loan_id: str) -> bool:
     try:
         with db_mutex(loan_id):
@@ -112,6 +117,9 @@ def main() -> None:
     again = itertools.cycle(random.Random(1).sample(known, len(known)))
     usual = {name: partial(alone, cycle, again) for name, cycle in CYCLES.items()}
     compare("acquire + release", usual | {LIMIT: partial(alone, bare, again)}, "2x")
+
+    once = usual | {OURS: partial(alone, ours_once, again)}
+    compare("The same for a `once` trade, which the peers do not have", once, "none")
 
     new = (f"NEW-{number}" for number in itertools.count())
     first = {name: partial(alone, cycle, new) for name, cycle in CYCLES.items()}
