@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -63,9 +63,8 @@ def _attempt(
 ) -> Attempt:
     if len(ids) == 1 and not terms.once and connection.get_autocommit():
         # The usual case needs no look first: one conditional write, which commits by itself.
-        with suppress(contention.Busy):
-            if granted := transitions.take_free_or_new(connection, ids, terms):
-                return Attempt(granted)
+        if granted := transitions.take_free_or_new(connection, ids, transitions.free, terms):
+            return Attempt(granted)
         hold = reads.holds(connection, ids).get(ids[0])
         if hold is None or not hold.overdue:
             return Attempt(held={ids[0]: hold})
@@ -84,8 +83,8 @@ def _attempt(
     blocked = {key for key, (_, held, takeable) in seen.items() if held and not takeable}
     blocked -= attempt.completed
 
-    if skip_held or not blocked:
-        available = [key for key in wanted if key not in blocked]
+    available = [key for key in wanted if key not in blocked]
+    if available and (skip_held or not blocked):
         attempt.granted, missed = _take_available(connection, available, seen, terms, skip_held)
         blocked |= missed
 
@@ -103,16 +102,17 @@ def _take_available(
     skip_held: bool,
 ) -> tuple[list[Lease], set[str]]:
     """Grant loans that looked available. Returns the grants, and the loans that were missed."""
+    missed = set(ids)
+    version, overdue, _ = seen.get(ids[0], (0, False, False))
+    if len(ids) == 1 and not overdue and connection.get_autocommit():
+        granted = transitions.take_free_or_new(
+            connection, ids, transitions.free_as_read, terms, version=version
+        )
+        return granted, set() if granted else missed
+
     known = [key for key in ids if key in seen]
     new = [key for key in ids if key not in seen]
-    # One insert needs no transaction around it.
-    one_statement = not known and len(new) <= 1 and connection.get_autocommit()
-    missed = set(ids)
-    with (
-        suppress(contention.Busy),
-        contention.busy_errors(),
-        nullcontext() if one_statement else transaction.atomic(connection.alias),
-    ):
+    with suppress(contention.Busy), contention.busy_errors(), transaction.atomic(connection.alias):
         granted = _take_known(connection, known, seen, terms) + _take_new(connection, new, terms)
         missed.difference_update(lease[0] for lease in granted)
         if missed and not skip_held:

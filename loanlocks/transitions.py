@@ -56,6 +56,15 @@ def at_version() -> Q:
     return HELD & Q(Exact(VERSION, Param("version")))
 
 
+def free() -> Q:
+    return ~HELD
+
+
+def free_as_read() -> Q:
+    # MySQL tests this again for each column, also after the grant has raised the version.
+    return ~HELD & (Q(Exact(VERSION, Param("version"))) | Q(grant_id=Param("grant_id")))
+
+
 _TERMS = {
     "lock_serial_no": Param("serial_no"),
     "lock_trade_code": Param("trade_code"),
@@ -90,8 +99,8 @@ def _take_new(sql: Builder) -> str:
 
 
 @Statement
-def _take_free_or_new(sql: Builder) -> str:
-    return sql.returning(sql.upsert(_FIRST_GRANT, ~HELD, _GRANT), LEASE)
+def _take_free_or_new(sql: Builder, condition: Condition) -> str:
+    return sql.returning(sql.upsert(_FIRST_GRANT, condition(), _GRANT), LEASE)
 
 
 def take_pinned(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
@@ -108,10 +117,15 @@ def take_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[L
     return _leases(connection, ids, result, terms.grant_id)
 
 
-def take_free_or_new(connection: Connection, ids: Sequence[str], terms: Terms) -> list[Lease]:
-    """Both at once. It locks a held row too, so it is not for use in a transaction. Raises Busy."""
-    with contention.impatiently(connection):
-        result = _take_free_or_new(connection, ids, **terms._asdict())
+def take_free_or_new(
+    connection: Connection, ids: Sequence[str], condition: Condition, terms: Terms, **params: Any
+) -> list[Lease]:
+    """Both at once. It locks a held row too, so it is not for use in a transaction."""
+    try:
+        with contention.impatiently(connection):
+            result = _take_free_or_new(connection, ids, condition, **terms._asdict(), **params)
+    except contention.Busy:
+        return []
     return _leases(connection, ids, result, terms.grant_id)
 
 

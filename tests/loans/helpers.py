@@ -1,3 +1,6 @@
+from contextlib import contextmanager
+
+import pytest
 from django.db import connection
 from django.db.models import F, Value
 
@@ -38,3 +41,28 @@ def sql(statement, *params):
             statement.format(table=TABLE, now=UTC_NOW[connection.vendor]), params or None
         )
         return cursor.fetchall() if cursor.description else cursor.rowcount
+
+
+def prepare(state, loan_id="L1"):
+    if state != "no row":
+        lock = take(loan_id)
+        let_time_pass(loan_id=loan_id) if state == "overdue" else lock.release()
+
+
+STATES = pytest.mark.parametrize("state", ["no row", "free", "overdue"])
+
+
+@contextmanager
+def after(monkeypatch, module, name, interruption):
+    """Run the interruption once, just after the first call of that function."""
+    original = getattr(module, name)
+
+    def wrapper(*args, **kwargs):
+        monkeypatch.setattr(module, name, original)
+        result = original(*args, **kwargs)
+        interruption()
+        return result
+
+    monkeypatch.setattr(module, name, wrapper)
+    yield
+    assert getattr(module, name) is original

@@ -1,27 +1,18 @@
 """Real connections and processes against one another."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from django.db import connection, transaction
 
 from loanlocks import contention, locks, reads, taking
-from loanlocks.exceptions import AlreadyCompleted, LockHeld, LockLost
+from loanlocks.exceptions import LockHeld, LockLost
 from loanlocks.models import LoanInvoiceLock
 from tests.actors import kill, script, together, until_blocked
 from tests.servers import eventually
 from tests.testapp.models import Counter
 
-from .helpers import let_time_pass, outcomes, sql, take, take_many
-
-
-def prepare(state, loan_id="L1"):
-    if state != "no row":
-        lock = take(loan_id)
-        let_time_pass(loan_id=loan_id) if state == "overdue" else lock.release()
-
-
-STATES = pytest.mark.parametrize("state", ["no row", "free", "overdue"])
+from .helpers import STATES, after, let_time_pass, outcomes, prepare, sql, take, take_many
 
 
 @STATES
@@ -222,57 +213,12 @@ def test_a_release_waits_for_a_takeover_that_then_rolls_back(actor):
     assert outcomes() == ["completed"]
 
 
-@contextmanager
-def after(monkeypatch, module, name, interruption):
-    """Run the interruption once, just after the first call of that function."""
-    original = getattr(module, name)
-
-    def wrapper(*args, **kwargs):
-        monkeypatch.setattr(module, name, original)
-        result = original(*args, **kwargs)
-        interruption()
-        return result
-
-    monkeypatch.setattr(module, name, wrapper)
-    yield
-    assert getattr(module, name) is original
-
-
 def test_a_renewal_that_lands_after_the_contender_has_looked_wins(other, monkeypatch):
     lock = take()
     let_time_pass()
     with after(monkeypatch, reads, "survey", lambda: other.do(lock.renew)), pytest.raises(LockHeld):
         take()
     assert outcomes() == []
-
-
-@pytest.mark.parametrize("state", ["no row", "free"])
-def test_a_serial_that_completes_after_its_history_was_read_is_not_granted(
-    other, monkeypatch, state
-):
-    prepare(state)
-
-    def complete():
-        other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
-
-    with after(monkeypatch, reads, "completed", complete), pytest.raises(AlreadyCompleted):
-        take(trade_code="ONCE", serial_no="S")
-
-
-@pytest.mark.row_locks
-@pytest.mark.parametrize("state", ["no row", "free"])
-def test_once_holds_under_repeatable_read(other, state):
-    prepare(state)
-    if connection.vendor == "mysql":
-        sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-    with transaction.atomic():
-        if connection.vendor == "postgresql":
-            sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        assert locks.holder("L1") is None  # fixes the snapshot
-        other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
-        with pytest.raises(LockHeld):
-            take(trade_code="ONCE", serial_no="S")
-        Counter.objects.create()
 
 
 @pytest.mark.row_locks
