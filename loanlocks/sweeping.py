@@ -6,7 +6,7 @@ from functools import partial
 
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper as Connection
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from . import conf, contention, reads, taking
 from .clock import Now
@@ -20,11 +20,18 @@ def sweep(connection: Connection) -> int:
     total = 0
     # Two ranges of one index: our holds, and plain-SQL lockers', which have no expire_time.
     for part in (overdue.filter(expire_time__lte=Now()), overdue.filter(expire_time=None)):
-        passed_over = 0  # pinned by their holders, and left for the next sweep
-        while ids := list(part.values_list("pk", flat=True)[passed_over : passed_over + BATCH]):
-            ended = contention.retry_deadlocks(connection, partial(_expire, connection, ids))
+        # A hold that changes hands during a pass shifts the rest, so the pass may miss one.
+        while ended := _pass(connection, part):
             total += ended
-            passed_over += len(ids) - ended
+    return total
+
+
+def _pass(connection: Connection, overdue: QuerySet) -> int:
+    total = passed_over = 0  # pinned by their holders, and left for the next sweep
+    while ids := list(overdue.values_list("pk", flat=True)[passed_over : passed_over + BATCH]):
+        ended = contention.retry_deadlocks(connection, partial(_expire, connection, ids))
+        total += ended
+        passed_over += len(ids) - ended
     return total
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from django.db import connection, transaction
 
-from loanlocks import contention, locks, reads, taking
+from loanlocks import contention, locks, reads, sweeping, taking
 from loanlocks.exceptions import LockHeld, LockLost
 from loanlocks.models import LoanInvoiceLock
 from tests.actors import kill, script, together, until_blocked
@@ -219,6 +219,22 @@ def test_a_renewal_that_lands_after_the_contender_has_looked_wins(other, monkeyp
     with after(monkeypatch, reads, "survey", lambda: other.do(lock.renew)), pytest.raises(LockHeld):
         take()
     assert outcomes() == []
+
+
+def test_a_takeover_during_the_sweep_does_not_make_it_miss_another_hold(other, monkeypatch):
+    take_many(["L1", "L2", "L3"])
+    let_time_pass()
+    expire = sweeping._expire
+
+    def overtaken(connection, ids):
+        monkeypatch.setattr(sweeping, "_expire", expire)
+        other.do(lambda: take(ids[0]))
+        return expire(connection, ids)
+
+    monkeypatch.setattr(sweeping, "BATCH", 2)
+    monkeypatch.setattr(sweeping, "_expire", overtaken)
+    assert locks.sweep() == 2
+    assert not LoanInvoiceLock.objects.overdue().exists()
 
 
 @pytest.mark.row_locks
