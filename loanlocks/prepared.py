@@ -163,6 +163,8 @@ class Builder:
 
 
 def _literal(constant: object) -> str:
+    if constant is None:
+        return "NULL"
     if isinstance(constant, int):  # True and False too
         return str(constant)
     if isinstance(constant, str) and re.fullmatch(r"\w*", constant):
