@@ -48,6 +48,9 @@ class Run:
             self.workers[slot].wait()
 
     def read(self):
+        for slot, worker in self.workers.items():
+            if worker.poll() not in (None, -signal.SIGKILL):
+                sys.exit(f"Worker {slot} hung or crashed, with status {worker.returncode}.")
         *lines, self.partial_line = (self.partial_line + self.unread.read()).split("\n")
         for record in map(json.loads, lines):
             self.counts[record["kind"]] += bool(record.get("holds", True))

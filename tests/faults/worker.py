@@ -4,6 +4,7 @@ SIGUSR2 makes it stop itself at one of its next delicate moments. SIGUSR1 makes 
 to one of its next writes, after the server has acted.
 """
 
+import faulthandler
 import json
 import os
 import random
@@ -28,6 +29,7 @@ from . import sabotage
 from .models import Entry, Report, Verdict
 
 LOANS = [f"L{number}" for number in range(12)]
+HUNG = 20  # seconds in one call, after which it prints its stack and dies
 dice = random.Random()
 pending = set()
 aimed_at = set()
@@ -180,6 +182,8 @@ def lose_replies():
 
 def main(seed, user_id, clock_error, sabotaged):
     dice.seed(seed)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGALRM, chain=True)
     for fault in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(fault, lambda number, frame: pending.add(number))
     if clock_error:
@@ -200,6 +204,7 @@ def main(seed, user_id, clock_error, sabotaged):
     ]
     parent = os.getppid()
     while os.getppid() == parent:
+        signal.alarm(HUNG)
         try:
             dice.choice(work)()
         except (OperationalError, InterfaceError, LockStoreUnavailable):
