@@ -1,7 +1,15 @@
+from typing import Any
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+
+
+class ExamReportQuerySet(models.QuerySet):
+    def not_written_by(self, user: Any) -> "ExamReportQuerySet":
+        """Nobody reviews their own words, whether they wrote the report or rewrote it."""
+        return self.exclude(author=user).exclude(editors=user)
 
 
 class ExamReport(models.Model):
@@ -28,6 +36,9 @@ class ExamReport(models.Model):
         related_name="+",
         verbose_name=_("author"),
     )
+    editors = models.ManyToManyField(
+        settings.AUTH_USER_MODEL, blank=True, related_name="+", verbose_name=_("rewritten by")
+    )
     first_reviewer = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.PROTECT,
@@ -38,6 +49,9 @@ class ExamReport(models.Model):
     )
     review_note = models.TextField(_("last review comment"), blank=True)
     created_at = models.DateTimeField(_("submitted"), default=timezone.now)
+    queued_at = models.DateTimeField(_("in this queue since"), default=timezone.now)
+
+    objects = ExamReportQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("exam report")
@@ -51,7 +65,7 @@ class ExamReport(models.Model):
             models.Index(
                 fields=["status", "del_flag", "-urgent", "created_at", "id"], name="exams_queue"
             ),
-            models.Index(fields=["status", "del_flag", "created_at", "id"], name="exams_oldest"),
+            models.Index(fields=["status", "del_flag", "queued_at", "id"], name="exams_longest"),
         ]
 
     def __str__(self) -> str:

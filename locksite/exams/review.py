@@ -8,12 +8,12 @@ from django.utils.translation import gettext_lazy as _
 
 from reviewlocks import queues
 
-from .models import ExamReport
+from .models import ExamReport, ExamReportQuerySet
 
 Status = ExamReport.Status
 
 
-def waiting(status: int) -> QuerySet[ExamReport]:
+def waiting(status: int) -> ExamReportQuerySet:
     return ExamReport.objects.filter(status=status, del_flag="0")
 
 
@@ -27,7 +27,7 @@ class ExamQueue(queues.ModelQueue):
     permission = "exams.review_examreport"
 
     def get_queryset(self, user: Any) -> QuerySet[ExamReport]:
-        return waiting(Status.PENDING).exclude(author=user)
+        return waiting(Status.PENDING).not_written_by(user)
 
     def get_backlog(self, user: Any) -> QuerySet[ExamReport]:
         return waiting(Status.PENDING)
@@ -72,7 +72,7 @@ class SecondReviewQueue(ExamQueue):
     ]
 
     def get_queryset(self, user: Any) -> QuerySet[ExamReport]:
-        return waiting(Status.SECOND_REVIEW).exclude(author=user).exclude(first_reviewer=user)
+        return waiting(Status.SECOND_REVIEW).not_written_by(user).exclude(first_reviewer=user)
 
     def get_backlog(self, user: Any) -> QuerySet[ExamReport]:
         return waiting(Status.SECOND_REVIEW)

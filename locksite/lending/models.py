@@ -1,4 +1,5 @@
 from decimal import Decimal
+from hashlib import sha256
 from typing import Any
 
 from django.core.validators import MinValueValidator
@@ -7,6 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 CENT = Decimal("0.01")
+MAX_BALANCE = Decimal("999999999999.99")  # the most that a money column holds
 
 
 def money(name: Any, **options: Any) -> models.DecimalField:
@@ -35,6 +37,10 @@ class Loan(models.Model):
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.APPROVED)
     balance = money(_("balance"), default=0)
     owner = models.CharField(_("owner"), max_length=100, default="Example Lending")
+    disbursed_on = models.DateField(_("disbursed on"), null=True, editable=False)
+    # Set on loans from before locks had idempotency keys. The bank may know the payout by this
+    # key, so it must never be asked for under another.
+    earlier_bank_key = models.CharField(max_length=64, db_default="", editable=False)
 
     class Meta:
         verbose_name = _("loan")
@@ -44,6 +50,11 @@ class Loan(models.Model):
 
     def __str__(self) -> str:
         return f"#{self.pk} {self.borrower}"
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for all that trades change, to tell whether a page about this loan is outdated."""
+        return sha256(f"{self.status} {self.balance:.2f} {self.owner}".encode()).hexdigest()[:16]
 
 
 class Posting(models.Model):
@@ -71,7 +82,7 @@ class Posting(models.Model):
         default_permissions = ["view"]
 
     def __str__(self) -> str:
-        return f"{self.get_kind_display()} {self.amount}"
+        return f"{self.get_kind_display()} {self.amount} (#{self.loan_id})"
 
 
 class BankPayment(models.Model):
@@ -88,13 +99,31 @@ class BankPayment(models.Model):
         return self.idempotency_key
 
 
-class InterestChunk(models.Model):
-    """What one chunk of a nightly run did."""
+class InterestRun(models.Model):
+    """One pass over the loans for one day. Its chunks say how far it has come."""
 
     day = models.DateField(_("day"))
+    started_by = models.CharField(_("started by"), max_length=150, blank=True)
+    started_at = models.DateTimeField(_("started at"), default=timezone.now)
+    loans = models.PositiveIntegerField(_("loans"), null=True)  # None until all are sent out
+
+    class Meta:
+        verbose_name = _("interest run")
+        verbose_name_plural = _("interest runs")
+        default_permissions = []  # that for viewing its chunks covers it
+
+    def __str__(self) -> str:
+        return f"#{self.pk} {self.day}"
+
+
+class InterestChunk(models.Model):
+    """What a run did with up to 500 loans."""
+
+    run = models.ForeignKey(InterestRun, models.CASCADE, related_name="chunks", db_index=False)
     first_loan = models.BigIntegerField(_("first loan"))
     done = models.PositiveIntegerField(_("done"))
     already_done = models.PositiveIntegerField(_("done before"))
+    not_due = models.PositiveIntegerField(_("not due"), default=0)
     skipped = models.JSONField(_("skipped"), default=dict)  # loan id -> the trade that held it
     failed = models.JSONField(_("failed"), default=dict)  # loan id -> the error
     finished_at = models.DateTimeField(_("time"), default=timezone.now)
@@ -103,6 +132,7 @@ class InterestChunk(models.Model):
         verbose_name = _("interest result")
         verbose_name_plural = _("interest results")
         default_permissions = ["view"]
+        constraints = [models.UniqueConstraint(fields=["run", "first_loan"], name="lending_chunk")]
 
     def __str__(self) -> str:
-        return f"{self.day} #{self.first_loan}"
+        return f"#{self.first_loan}"

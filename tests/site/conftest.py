@@ -22,3 +22,7 @@ def make_loans(transactional_db):
         return list(Loan.objects.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True))
 
     return make
+
+
+def state(loan_id):
+    return Loan.objects.values_list("status", "balance").get(pk=loan_id)

@@ -1,36 +1,34 @@
-from datetime import date
+"""The trades, as staff run them in the admin."""
+
 from decimal import Decimal
 
 import pytest
 from django.db.models import Sum
 
 from loanlocks import locks
-from loanlocks.exceptions import AlreadyCompleted, LockHeld
-from locksite.lending import bank, interest, trades
-from locksite.lending.models import BankPayment, Loan, Posting
+from locksite import submissions
+from locksite.lending import trades
+from locksite.lending.models import Loan, Posting
 from tests.actors import together
 from tests.conftest import signed_in
 
-LOANS = "/admin/lending/loan/"
-DAY = date(2026, 3, 1)
+from .conftest import state
+from .pages import LOANS, POSTINGS, choose, entries, notices, run, save
+
+TERMS = {"borrower": "Pat Specimen", "principal": "900", "annual_rate": "5", "due_on": "2099-01-01"}
 
 
-def run(client, action, ids, url=LOANS, **form):
-    data = {"action": action, "_selected_action": ids}
-    assert 'name="confirmed"' in client.post(url, data | {"index": 0}).text
-    return client.post(url, data | {"confirmed": 1} | form, follow=True).text
-
-
-def state(loan_id):
-    return Loan.objects.values_list("status", "balance").get(pk=loan_id)
+def reverse(client, kind):
+    return run(client, "reverse", Posting.objects.filter(kind=kind).last().pk, POSTINGS)
 
 
 def test_staff_take_a_loan_through_every_trade(staff, make_loans):
     (loan,) = make_loans(status="approved")
-    assert "done" in run(staff, "disburse", loan)
-    assert "already been done" in run(staff, "disburse", loan)
-    for _ in range(2):
-        run(staff, "repay", loan, amount="500.10", reference="PAY-1")
+    assert run(staff, "disburse", loan) == f"#{loan} Pat Specimen: Paid out and posted."
+    assert "already been" in run(staff, "disburse", loan)
+    assert "Booked a repayment of 500.10" in run(
+        staff, "repay", loan, amount="500.1", reference="PAY-1"
+    )
     assert "no more than the balance" in run(
         staff, "repay", loan, amount="99999", reference="PAY-2"
     )
@@ -38,27 +36,17 @@ def test_staff_take_a_loan_through_every_trade(staff, make_loans):
     run(staff, "write_off", loan)
     assert "not active" in run(staff, "write_off", loan)
     assert state(loan) == ("written_off", 0)
-    for _ in range(2):
-        run(staff, "reverse", Posting.objects.get(kind="write_off").pk, "/admin/lending/posting/")
+    assert "Reversed." in reverse(staff, "write_off")
+    assert "already been done" in reverse(staff, "write_off")
     run(staff, "transfer", loan, buyer="Buyer Ltd")
     assert state(loan) == ("active", Posting.objects.aggregate(sum=Sum("amount"))["sum"])
     assert (Posting.objects.count(), Loan.objects.get().owner) == (5, "Buyer Ltd")
 
 
-def test_a_pool_moves_whole_or_not_at_all_and_a_refusal_names_the_trade(staff, make_loans):
-    pool = make_loans(3)
-    lock = locks.acquire(pool[1], trade_code="REPAY", serial_no="P")
-    text = run(staff, "transfer", pool, buyer="Buyer Ltd")
-    assert f"Loan #{pool[1]} is held by Repayment since {lock.locked_at:%Y-%m-%d %H:%M:%S}" in text
-    lock.release()
-    assert "must be active" in run(staff, "transfer", pool + make_loans(status="repaid"), buyer="B")
-    assert set(Loan.objects.values_list("owner", flat=True)) == {"Example Lending"}
-
-
-def test_trades_need_their_permission(make_user, make_loans):
+def test_trades_need_their_permission(staff, make_user, make_loans):
     (loan,) = make_loans()
     viewer = signed_in(make_user("viewer", "lending.view_loan", is_staff=True))
-    viewer.post(LOANS, {"action": "write_off", "_selected_action": loan, "confirmed": 1})
+    choose(staff, "write_off", loan)(viewer)
     assert state(loan)[0] == "active"
 
 
@@ -67,58 +55,131 @@ def test_racing_write_offs_post_once(make_loans):
     assert Posting.objects.count() == 1
 
 
-@pytest.mark.parametrize("paid", [True, False])
-@pytest.mark.parametrize("forced", [True, False])
-def test_settling_follows_the_bank(staff, make_loans, monkeypatch, paid, forced):
-    (loan,) = make_loans(status="approved")
-    pay = bank.pay
-
-    def time_out(*args, **kwargs):
-        if paid:
-            pay(*args, **kwargs)
-        raise TimeoutError
-
-    with monkeypatch.context() as patch, pytest.raises(TimeoutError):
-        patch.setattr(bank, "pay", time_out)
-        trades.disburse(loan)
-    assert "needs attention" in staff.get(LOANS).text
-    if forced:
-        locks.force_release(loan, version=1, by="boss", reason="asked the bank", completed=paid)
-    run(staff, "settle", loan)
-    assert state(loan)[0] == ("active" if paid else "approved")
-    run(staff, "disburse", loan)
-    assert (Posting.objects.count(), BankPayment.objects.get().requests) == (1, 1)
-    with pytest.raises(AlreadyCompleted):
-        trades.disburse(loan)
+def test_a_loan_sent_several_times_at_once_is_added_once(transactional_db, staff, boss):
+    form = entries(staff.get(LOANS + "add/")) | TERMS | {"second_loan": "on"}
+    clients = [signed_in(boss) for _ in range(6)]
+    pages = together(lambda client: client.post(LOANS + "add/", form, follow=True), clients)
+    loan = Loan.objects.get()
+    assert all(f"#{loan.pk}" in notices(page) for page in pages)
+    assert sum("already sent" in notices(page) for page in pages) == 5
 
 
-def test_settling_leaves_a_running_disbursement_alone(make_loans):
-    (loan,) = make_loans(status="approved")
-    locks.acquire(loan, trade_code="DISBURSE", serial_no=trades.disbursement_serial(loan))
-    with pytest.raises(LockHeld):
-        trades.settle(loan)
+def test_the_same_loan_from_a_new_page_has_to_be_confirmed(transactional_db, staff):
+    save(staff, LOANS + "add/", **TERMS)
+    again = TERMS | {"borrower": "pat specimen"}
+    assert "has the same terms" in save(staff, LOANS + "add/", **again).text
+    assert Loan.objects.count() == 1
+    for _ in range(2):
+        save(staff, LOANS + "add/", **again, second_loan="on")
+    assert Loan.objects.count() == 3
+    assert "Pat Specimen" in staff.get(f"{LOANS}{Loan.objects.first().pk}/change/").text
 
 
-def test_a_nightly_run_reports_and_spares_held_loans(make_loans):
-    loans = make_loans(5000)
-    held = [loans[0], loans[1234], loans[-1]]
-    for loan in held:
-        locks.acquire(loan, trade_code="WRITE_OFF")
-    results = [interest.accrue(chunk, DAY) for chunk in interest.chunks()]
-    assert [int(loan) for result in results for loan in result.skipped] == held
-    assert (
-        sum(result.done for result in results) == Loan.objects.filter(balance=36510).count() == 4997
-    )
-    assert not Posting.objects.filter(loan__in=held).exists()
+def test_a_transfer_sent_several_times_at_once_posts_once_and_tells_all(staff, boss, make_loans):
+    send = choose(staff, "transfer", make_loans(2))
+    clients = [signed_in(boss) for _ in range(6)]
+    said = together(lambda client: send(client, buyer="Example Lending"), clients)
+    assert Posting.objects.count() == 2
+    assert all(text.endswith("Transferred to “Example Lending”.") for text in said)
 
 
-def test_one_bad_loan_fails_alone_and_a_second_run_does_only_that(staff, make_loans):
-    (late,) = make_loans(due_on=date(2026, 2, 1))
-    (bad,) = make_loans(annual_rate=None)
-    first = interest.accrue([late, bad], DAY)
-    assert (first.done, list(first.failed)) == (1, [bad])
-    assert "no interest rate" in staff.get("/admin/lending/interestchunk/").text
-    Loan.objects.update(annual_rate=10)
-    second = interest.accrue([late, bad], DAY)
-    assert (second.done, second.already_done, second.failed) == (1, 1, {})
-    assert (state(late)[1], state(bad)[1]) == (36528, 36510)
+def test_a_form_sent_again_does_not_undo_a_colleagues_trade(staff, make_loans):
+    sold, bad = make_loans(2)
+    transfer, write_off = choose(staff, "transfer", sold), choose(staff, "write_off", bad)
+    first = [transfer(buyer="Buyer Ltd"), write_off()]
+    trades.transfer([sold], "Example Lending")
+    trades.reverse(Posting.objects.get(kind="write_off").pk)
+    for before, now in zip(first, [transfer(buyer="Buyer Ltd"), write_off()], strict=True):
+        assert now.startswith("This form was already sent") and now.endswith(before)
+    assert set(Loan.objects.values_list("status", "owner")) == {("active", "Example Lending")}
+
+
+def test_a_form_that_broke_off_says_so_and_does_not_go_on(staff, make_loans, monkeypatch):
+    first, second = make_loans(2)
+    send, write_off = choose(staff, "write_off", [first, second]), trades.write_off
+
+    def die_at_the_second(loan_id, *more):
+        if loan_id == second:
+            raise SystemExit
+        write_off(loan_id, *more)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(trades, "write_off", die_at_the_second)
+        send()
+    monkeypatch.setattr(submissions, "WAIT_FOR_FIRST", 0)
+    said = send()
+    assert "broke off" in said and said.endswith(f"\n#{first} Pat Specimen: Written off.")
+    assert state(second)[0] == "active"
+
+
+@pytest.mark.parametrize("action", ["write_off", "transfer"])
+def test_a_page_opened_before_a_colleagues_trade_is_refused(staff, make_loans, action):
+    (loan,) = make_loans()
+    send = choose(staff, action, loan)
+    trades.transfer([loan], "Their Buyer")
+    assert "has changed since the page showed it" in send(buyer="Our Buyer")
+    assert Posting.objects.count() == 1
+
+
+def test_a_loan_that_leaves_the_lists_filter_is_still_part_of_the_trade(staff, make_loans):
+    stays, leaves = make_loans(2)
+    active = LOANS + "?status__exact=active"
+    transfer = choose(staff, "transfer", [stays, leaves], active)
+    repay = choose(staff, "repay", leaves, active)
+    trades.write_off(leaves)
+    refusal = f"#{leaves} Pat Specimen: The loan is not active."
+    assert transfer(buyer="Buyer Ltd").splitlines() == [
+        refusal,
+        f"#{stays} Pat Specimen: Nothing was done, as a pool moves whole or not at all.",
+    ]
+    assert repay(amount="5", reference="PAY-1") == refusal
+    assert set(Loan.objects.values_list("owner", flat=True)) == {"Example Lending"}
+
+
+def test_select_all_leaves_out_a_loan_that_the_page_did_not_show(staff, make_loans):
+    shown = make_loans(2)
+    chosen = {"action": "write_off", "_selected_action": shown[0], "select_across": 1, "index": 0}
+    form = entries(staff.post(LOANS, chosen))
+    (later,) = make_loans()
+    staff.post(LOANS, form)
+    assert [state(loan)[0] for loan in [*shown, later]] == ["written_off"] * 2 + ["active"]
+
+
+def test_a_damaged_confirmation_does_nothing(staff, make_loans):
+    assert "Nothing was done" in run(staff, "write_off", make_loans(), shown="damaged")
+    assert not Posting.objects.exists()
+
+
+def test_a_pools_refusal_names_the_held_loan_and_its_trade(staff, make_loans):
+    pool = make_loans(3)
+    lock = locks.acquire(pool[1], trade_code="REPAY", serial_no="P")
+    since = f"{lock.locked_at:%Y-%m-%d %H:%M:%S}"
+    said = run(staff, "transfer", pool, buyer="Buyer Ltd")
+    assert said.startswith(f"#{pool[1]} Pat Specimen: Held by Repayment since {since}.")
+    assert not Posting.objects.exists()
+
+
+def test_a_reference_is_booked_once_until_it_is_reversed(staff, make_loans):
+    (loan,) = make_loans()
+
+    def repay(amount, reference="PAY-1", **more):
+        return run(staff, "repay", loan, amount=amount, reference=reference, **more)
+
+    repay("5000")
+    for more in ({}, {"again": "on"}, {"reference": " pay-1 "}):
+        assert "already booked, as a repayment of 5000.00" in repay("500", **more)
+    reverse(staff, "repayment")
+    assert "booked, then reversed" in repay("500")
+    assert "Booked a repayment of 500.00" in repay("500", again="on")
+    assert "already booked, as a repayment of 500.00" in repay("500", again="on")
+    assert state(loan) == ("active", 36000)
+
+
+@pytest.mark.parametrize("term", ["{}", "#{}"])
+def test_loans_and_their_postings_are_found_by_number(staff, make_loans, term):
+    loans = make_loans(3)
+    for loan in loans:
+        trades.repay(loan, Decimal(1), "PAY")
+    for url, column in ((LOANS, "pk"), (POSTINGS, "loan")):
+        found = staff.get(url, {"q": term.format(loans[1])}).context["cl"].result_list
+        assert list(found.values_list(column, flat=True)) == [loans[1]]

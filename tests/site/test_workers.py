@@ -20,7 +20,7 @@ from tests.actors import environment, process, worker
 from tests.loans.helpers import let_time_pass
 from tests.servers import eventually
 
-from .test_lending import run
+from .pages import run
 
 STALLING = "--include=tests.site.stalling"
 
