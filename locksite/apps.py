@@ -1,4 +1,7 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
+from django.contrib.admin.apps import AdminConfig
+from django.db.backends.signals import connection_created
+from django.db.models.signals import post_migrate
 
 
 class LocksiteConfig(AppConfig):
@@ -6,4 +9,12 @@ class LocksiteConfig(AppConfig):
 
     def ready(self) -> None:
         # Here and not in __init__: importing the package must not replace a host's Celery app.
-        from . import celery  # noqa: F401
+        from . import celery, groups, outages  # noqa: F401
+
+        connection_created.connect(outages.send_keepalives)
+        # Auth is installed after our apps, so their permissions exist when its turn comes.
+        post_migrate.connect(groups.create_missing, sender=apps.get_app_config("auth"))
+
+
+class LocksFirstAdminConfig(AdminConfig):
+    default_site = "locksite.admin_site.LocksFirstAdminSite"

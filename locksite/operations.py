@@ -1,9 +1,12 @@
-"""Answers for machines: health, metrics, and a 404 that API clients can read."""
+"""Health, metrics, and error pages that API clients can read too."""
 
+import sys
 from typing import Any
 
-from django.db import Error, connection
+from django.contrib.sessions.models import Session
+from django.db import Error, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 from django.views.defaults import page_not_found
 from drf_spectacular.utils import extend_schema
@@ -19,10 +22,10 @@ from reviewlocks.metrics import ReviewLockCollector
 
 @never_cache
 def health(request: HttpRequest) -> JsonResponse:
+    """Each part is asked to write, as a claim would: one that is read-only or full is down."""
     parts = {"database": "ok", "redis": "ok"}
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
+        Session.objects.filter(pk="").update(session_data="")  # matches no row
     except Error:
         parts["database"] = "down"
     try:
@@ -50,3 +53,14 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if request.path_info.startswith("/api/"):
         return JsonResponse({"code": "not_found", "detail": "No such address."}, status=404)
     return page_not_found(request, exception)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    outage = isinstance(sys.exception(), OperationalError | InterfaceError)
+    status = 503 if outage else 500
+    if request.path_info.startswith("/api/"):
+        code = "database_unavailable" if outage else "server_error"
+        detail = "The database is not answering." if outage else "The request failed."
+        return JsonResponse({"code": code, "detail": detail}, status=status)
+    # Rendered without the request, whose user would be read from the database.
+    return HttpResponse(render_to_string("500.html", {"outage": outage}), status=status)

@@ -1,5 +1,11 @@
-from collections.abc import Callable
+"""The Content-Security-Policy, and whose address a request comes from."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -17,3 +23,15 @@ def content_security_policy(get_response: View) -> View:
         return response
 
     return middleware
+
+
+def client_address(request: HttpRequest) -> str | None:
+    """Each of our proxies appends its caller to X-Forwarded-For. A client may forge the rest."""
+    callers = request.headers.get("X-Forwarded-For", "").split(",")
+    if 0 < settings.PROXY_COUNT <= len(callers):
+        client = callers[-settings.PROXY_COUNT].strip()
+        with suppress(ValueError):
+            return str(ip_address(client))
+        with suppress(ValueError):  # some proxies add the port
+            return str(ip_address(urlsplit(f"//{client}").hostname or ""))
+    return request.META.get("REMOTE_ADDR")

@@ -1,5 +1,6 @@
 """Everything that differs between deployments comes from the environment."""
 
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,17 @@ SECRET_KEY = env.str("SECRET_KEY")
 if not SECRET_KEY:
     raise ImproperlyConfigured("Set the SECRET_KEY environment variable")
 DEBUG = env.bool("DEBUG", False)
+DEMO = env.bool("LOCKSITE_DEMO", False)  # set by `locksite demo`: the home page says what to try
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 CSRF_TRUSTED_ORIGINS = env.list("CSRF_TRUSTED_ORIGINS", default=[])
 
 INSTALLED_APPS = [
-    "locksite",
+    "locksite.apps.LocksiteConfig",
     "locksite.exams",
     "locksite.lending",
     "loanlocks",
     "reviewlocks",
-    "django.contrib.admin",
+    "locksite.apps.LocksFirstAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -40,6 +42,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "locksite.security.content_security_policy",
+    "locksite.outages.watch_the_database",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -70,12 +73,26 @@ TEMPLATES = [
 DATABASES = {"default": env.db("DATABASE_URL")}
 DATABASES["default"].setdefault("CONN_MAX_AGE", 60)
 DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
-if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
-    DATABASES["default"]["OPTIONS"] = {
+# The URL's own options win over these. outages.py covers what they cannot.
+_OPTIONS_BY_ENGINE: dict[str, dict[str, Any]] = {
+    "django.db.backends.postgresql": {
+        "connect_timeout": 5,
+        "keepalives_idle": 4,
+        "keepalives_interval": 2,
+        "keepalives_count": 3,
+        "tcp_user_timeout": 10_000,  # milliseconds
+    },
+    "django.db.backends.mysql": {"connect_timeout": 5},
+    "django.db.backends.sqlite3": {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL",
-    }
+    },
+}
+DATABASES["default"]["OPTIONS"] = {
+    **_OPTIONS_BY_ENGINE.get(DATABASES["default"]["ENGINE"], {}),
+    **DATABASES["default"].get("OPTIONS", {}),
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = env.str("REDIS_URL")
@@ -88,7 +105,10 @@ CACHES: dict[str, Any] = {
     }
 }
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
-    "global_keyprefix": f"{CACHES['default']['KEY_PREFIX']}:"
+    "global_keyprefix": f"{CACHES['default']['KEY_PREFIX']}:",
+    "socket_connect_timeout": 2,
+    "socket_timeout": 5,
+    "socket_keepalive": True,
 }
 if env.bool("REDIS_CLUSTER", False):
     CACHES["default"]["OPTIONS"] = {
@@ -108,6 +128,9 @@ CELERY_BROKER_URL = (
     if CACHES["default"]["OPTIONS"]
     else env.str("CELERY_BROKER_URL", REDIS_URL)
 )
+if CELERY_BROKER_URL.startswith("rediss://"):  # Celery would otherwise accept any certificate
+    CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1}  # a person may be waiting for the page
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_ACKS_LATE = True  # the trades are safe to deliver twice
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
@@ -148,6 +171,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 # By name and address together: an office behind one address is not shut out by one person.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "locksite.security.client_address"
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25  # hours
 AXES_RESET_ON_SUCCESS = True
@@ -156,9 +180,13 @@ AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
 HTTPS = env.bool("HTTPS", True)
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS
 SECURE_HSTS_SECONDS = env.int("SECURE_HSTS_SECONDS", 365 * 24 * 3600 if HTTPS else 0)
-SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
+# These two bind other sites on the domain, and are hard to take back, so they must be asked for.
+SECURE_HSTS_INCLUDE_SUBDOMAINS = env.bool("SECURE_HSTS_INCLUDE_SUBDOMAINS", False)
+SECURE_HSTS_PRELOAD = env.bool("SECURE_HSTS_PRELOAD", False)
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 SECURE_REDIRECT_EXEMPT = [r"^health/$"]
-if env.bool("BEHIND_PROXY", False):
+PROXY_COUNT = env.int("PROXY_COUNT", 1) if env.bool("BEHIND_PROXY", False) else 0
+if PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
 LANGUAGE_CODE = env.str("LANGUAGE_CODE", "en")

@@ -7,7 +7,10 @@ import os
 import secrets
 import shlex
 import socket
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote
@@ -16,6 +19,10 @@ import django
 from django.core.management import call_command
 from django.db import connections
 from honcho.manager import Manager
+from honcho.printer import Printer
+from redis import Redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
 
 from . import private_redis
 
@@ -26,26 +33,30 @@ def main(argv: list[str]) -> int:
     port = parser.parse_args(argv).port
     _require_port(port)
     data = Path(os.environ.get("LOCKSITE_DATA_DIR") or "~/.locksite").expanduser().resolve()
-    with _claim(data):
+    # The terminal is for the address and the accounts. All else goes to the log.
+    with _claim(data), (data / "demo.log").open("w") as log, redirect_stderr(log):
         commands = _commands(port, data)
         redis = "the one in REDIS_URL"
         if not os.environ.get("REDIS_URL"):
             redis, os.environ["REDIS_URL"], commands["redis"] = private_redis.best(data)
         _configure(data)
-        accounts = _prepare(data)
-        lines = [f"  {name:<8}{password}" for name, password in accounts.items()]
+        with _running(commands.get("redis"), log):
+            accounts = _prepare(data)
         print(
-            f"\nLocksite is starting at http://127.0.0.1:{port}/",
-            *(["\nSign in as the administrator or as a reviewer:", *lines] if lines else []),
-            f"\nData:  {data}\nRedis: {redis}\nPress Ctrl-C to stop.\n",
+            f"Locksite is starting at http://127.0.0.1:{port}/",
+            *(["\nSign in as:", *accounts] if accounts else []),
+            f"\nData:  {data}\nLog:   {log.name}\nRedis: {redis}\nPress Ctrl-C to stop.",
             sep="\n",
             flush=True,
         )
-        manager = Manager()
+        manager = Manager(Printer(log))
         for name, command in commands.items():
             manager.add_process(name, "exec " + shlex.join(command))
         manager.loop()
-    return 0 if manager.returncode in (130, 143) else 1  # stopped by Ctrl-C or SIGTERM
+    if manager.returncode not in (130, 143):  # stopped by Ctrl-C or SIGTERM
+        last_lines = (data / "demo.log").read_text().splitlines()[-30:]
+        sys.exit("\n".join(["A part of the demo has stopped. Its log ends:", *last_lines]))
+    return 0
 
 
 def _require_port(port: int) -> None:
@@ -82,25 +93,52 @@ def _configure(data: Path) -> None:
         _write_secret(secret, secrets.token_urlsafe(50))
     os.environ.setdefault("SECRET_KEY", secret.read_text())
     os.environ.setdefault("DATABASE_URL", f"sqlite:///{quote(str(data))}/db.sqlite3")
+    os.environ.setdefault("LOANLOCKS_SWEEP_EVERY", "10")  # soon enough to watch a payout settle
+    os.environ["LOCKSITE_DEMO"] = "on"
     os.environ.update(DJANGO_SETTINGS_MODULE="locksite.settings", HTTPS="off", PYTHONUNBUFFERED="1")
     # In a checkout, the other processes must find the packages from any directory.
     paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
-def _prepare(data: Path) -> dict[str, str]:
-    """Migrate, fill an empty database, and return the demo's accounts."""
+@contextmanager
+def _running(redis: list[str] | None, log: TextIO) -> Iterator[None]:
+    """The private Redis, if there is one, for as long as the sample data needs it."""
+    with ExitStack() as stack:
+        if redis:
+            server = stack.enter_context(subprocess.Popen(redis, stdout=log, stderr=log))
+            stack.callback(server.terminate)
+            client = Redis.from_url(os.environ["REDIS_URL"], retry=Retry(ConstantBackoff(0.1), 300))
+            stack.enter_context(client).ping()
+        yield
+
+
+def _prepare(data: Path) -> list[str]:
+    """Migrate, fill an empty database, and return a line for each of the demo's accounts."""
     django.setup()
+    from django.contrib.auth.models import User
+
     from . import sample
 
     call_command("migrate", verbosity=0)
-    accounts = data / "accounts.json"
-    if sample.is_needed():
-        passwords = {name: secrets.token_urlsafe(9) for name in sample.ACCOUNTS}
-        _write_secret(accounts, json.dumps(passwords))
-        sample.create(passwords)
+    file, is_new = data / "accounts.json", sample.is_needed()
+    if not is_new and not file.exists():  # the database is somebody's own
+        connections.close_all()
+        return []
+    passwords = {} if is_new else json.loads(file.read_text())
+    taken = {*passwords, *User.objects.values_list("username", flat=True)}
+    missing = {name: secrets.token_urlsafe(9) for name in sample.ACCOUNTS if name not in taken}
+    passwords |= missing
+    _write_secret(file, json.dumps(passwords))
+    (sample.create if is_new else sample.create_accounts)(missing)
+    lines = []
+    for user in User.objects.filter(username__in=passwords).order_by("pk"):
+        name = user.username
+        works = name in missing or user.check_password(passwords[name])
+        password = passwords[name] if works else "(changed)"
+        lines.append(f"  {name:<8}{password:<15}{sample.ACCOUNTS[name].role}")
     connections.close_all()
-    return json.loads(accounts.read_text()) if accounts.exists() else {}
+    return lines
 
 
 def _commands(port: int, data: Path) -> dict[str, list[str]]:

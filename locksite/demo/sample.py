@@ -1,20 +1,36 @@
 """The demo's accounts and data. Every person and finding is made up."""
 
+import random
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from itertools import cycle, product
+from typing import Any, NamedTuple
 
-from django.contrib.auth.models import Group, Permission, User
+from django.contrib.auth.models import Group, User
 from django.db import transaction
 from django.utils import timezone
 
 from loanlocks import locks
 from locksite.exams.models import ExamReport
-from locksite.lending import bank, trades
+from locksite.lending import trades
 from locksite.lending.models import Loan
+from reviewlocks import queues
+from reviewlocks.models import ReviewEvent
 
-ACCOUNTS = {"admin": "Ada Example", "alice": "Alice Sample", "bob": "Bob Placeholder"}
+
+class Account(NamedTuple):
+    full_name: str
+    group: str
+    role: str
+
+
+ACCOUNTS = {
+    "admin": Account("Ada Example", "Reviewers", "everything, with the loan book and its locks"),
+    "lead": Account("Lena Standin", "Review leads", "the review board"),
+    "alice": Account("Alice Sample", "Reviewers", "a reviewer"),
+    "bob": Account("Bob Placeholder", "Reviewers", "another reviewer"),
+}
 
 NAMES = [
     f"{first} {last}"
@@ -23,6 +39,9 @@ NAMES = [
         ["Pat", "Sam", "Lee", "Robin", "Kim", "Jo", "Noor", "Mika"],
     )
 ]
+# The pretend bank knows these last names. The final loan's payout is left broken off.
+BANK_TROUBLE = ["Tim Timeout", "Tess Timeout", "Toni Timeout", "Olly Offline"]
+OBJECTIONS = ["Which side is meant?", "The size differs from the image.", "Compare with last year."]
 EXAMS = [
     (
         "CT chest",
@@ -62,45 +81,75 @@ def is_needed() -> bool:
 
 
 def create(passwords: dict[str, str]) -> None:
+    """Needs Redis, as the past reviews go through the real queues."""
     with transaction.atomic():
-        _accounts(passwords)
-        _reports()
-        loans = _loans()
+        create_accounts(passwords)
+        reviewed = _reports(NAMES[::-1] + NAMES[:20], newest=timedelta(hours=3), apart=95)
+        _reports(NAMES, newest=timedelta(minutes=7), apart=7)
+        loans = _loans(NAMES[:-21:-1] + BANK_TROUBLE)
+    _review(reviewed)
     for loan in loans[:12]:
         trades.disburse(loan.pk, by="demo")
     trades.repay(loans[0].pk, Decimal("250.00"), "PAY-0001", by="demo")
     locks.acquire(loans[1].pk, trade_code="REPAY", serial_no="PAY-0002", locked_by="teller 7")
-    _broken_off_disbursement(loans[12])
+    with suppress(TimeoutError):
+        trades.disburse(loans[-1].pk, by="worker")
 
 
-def _accounts(passwords: dict[str, str]) -> None:
-    reviewers = Group.objects.create(name="Reviewers")
-    reviewers.permissions.set(Permission.objects.filter(codename__endswith="review_examreport"))
-    for username, full_name in ACCOUNTS.items():
-        first, last = full_name.split()
+def create_accounts(passwords: dict[str, str]) -> None:
+    for username, password in passwords.items():
+        account = ACCOUNTS[username]
+        first, last = account.full_name.split()
         make = User.objects.create_superuser if username == "admin" else User.objects.create_user
-        user = make(username, "", passwords[username], first_name=first, last_name=last)
-        user.groups.add(reviewers)
+        user = make(username, "", password, first_name=first, last_name=last)
+        user.groups.add(Group.objects.get(name=account.group))
 
 
-def _reports() -> None:
-    now = timezone.now()
-    ExamReport.objects.bulk_create(
-        ExamReport(
+def _reports(patients: list[str], newest: timedelta, apart: int) -> list[ExamReport]:
+    """Submitted `apart` minutes from one another, oldest first."""
+    reports = []
+    for number, (name, exam) in enumerate(zip(patients, cycle(EXAMS), strict=False)):
+        age = newest + timedelta(minutes=apart * (len(patients) - 1 - number))
+        modality, findings, impression = exam
+        submitted = timezone.now() - age
+        report = ExamReport.objects.create(
             patient_name=name,
             modality=modality,
             findings=findings,
             impression=impression,
             urgent=modality == "CT head" and number < 20,
-            created_at=now - timedelta(minutes=7 * (len(NAMES) - number)),
+            created_at=submitted,
+            queued_at=submitted,
         )
-        for number, (name, (modality, findings, impression)) in enumerate(
-            zip(NAMES, cycle(EXAMS), strict=False)
-        )
-    )
+        reports.append(report)
+    return reports
 
 
-def _loans() -> list[Loan]:
+def _review(reports: list[ExamReport]) -> None:
+    """Decide each report, and date the decision soon after its submission."""
+    chance = random.Random(1)
+    reviewers = list(User.objects.filter(username__in=["alice", "bob", "lead"]).order_by("pk"))
+
+    def decide(queue_name: str, report: ExamReport, user: User, decision: str, **data: Any) -> None:
+        queue = queues.get(queue_name)
+        token = queue.claim(report.pk, user).token
+        queue.submit(report.pk, user, token, decision, {"impression": report.impression, **data})
+        report.queued_at += timedelta(minutes=chance.randint(5, 80))
+        events = ReviewEvent.objects.filter(token=token)
+        events.update(created_at=report.queued_at)
+        events.exclude(decision="").update(seconds_held=chance.randint(25, 240))
+
+    for report in reports:
+        first, second = chance.sample(reviewers, 2)
+        if not report.urgent and chance.random() < 0.2:
+            decide("exams", report, first, "reject", comment=chance.choice(OBJECTIONS))
+            continue
+        decide("exams", report, first, "approve")
+        if report.urgent:
+            decide("second-review", report, second, "confirm", clinician_told=True)
+
+
+def _loans(borrowers: list[str]) -> list[Loan]:
     return [
         Loan.objects.create(
             borrower=name,
@@ -108,15 +157,5 @@ def _loans() -> list[Loan]:
             annual_rate=Decimal("6.50") + number % 4,
             due_on=timezone.localdate() + timedelta(days=45 * (number - 2)),
         )
-        for number, name in enumerate(NAMES[:-21:-1])
+        for number, name in enumerate(borrowers)
     ]
-
-
-def _broken_off_disbursement(loan: Loan) -> None:
-    serial = trades.disbursement_serial(loan.pk)
-    with (
-        suppress(TimeoutError),
-        locks.acquire(loan.pk, trade_code="DISBURSE", serial_no=serial, locked_by="worker"),
-    ):
-        bank.pay(loan, idempotency_key=serial)
-        raise TimeoutError("The bank did not answer within 30 s.")

@@ -15,7 +15,7 @@ def clean_environment(**more):
 
 @contextmanager
 def running_demo(command, directory, stop=signal.SIGTERM, **env):
-    port, log = free_port(), directory / "demo.log"
+    port, log = free_port(), directory / "terminal.txt"
     env = clean_environment(LOCKSITE_DATA_DIR=str(directory / "my data"), **env)
     with log.open("w") as output:
         demo = subprocess.Popen(
@@ -28,7 +28,7 @@ def running_demo(command, directory, stop=signal.SIGTERM, **env):
     try:
         eventually(lambda: listening(port) or demo.poll() is not None, 120)
         assert demo.poll() is None, log.read_text()
-        passwords = dict(re.findall(r"^  (\w+) +(\S+)$", log.read_text(), re.MULTILINE))
+        passwords = dict(re.findall(r"^  (\w+) +(\S+)", log.read_text(), re.MULTILINE))
         yield SimpleNamespace(
             url=f"http://127.0.0.1:{port}", port=port, passwords=passwords, log=log
         )

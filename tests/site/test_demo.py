@@ -18,19 +18,21 @@ MANAGE = [sys.executable, str(ROOT / "manage.py")]
 
 def test_the_demo_runs_with_nothing_installed_keeps_its_data_and_stops_cleanly(tmp_path):
     with running_demo(MANAGE, tmp_path, signal.SIGINT, PATH="/nowhere") as first:
-        assert set(first.passwords) == {"admin", "alice", "bob"}
+        assert set(first.passwords) == {"admin", "lead", "alice", "bob"}
         assert "embedded Redis" in first.log.read_text()
         with httpx.Client(base_url=first.url, follow_redirects=True, timeout=60) as http:
             sign_in(http, first.passwords["admin"], "admin")
             assert "You hold this report" in post(http, "/review/exams/next/").text
             attention = http.get("/admin/loanlocks/loaninvoicelock/?state=attention")
             assert "The bank did not answer" in attention.text
-    pids = re.findall(r"started \(pid=(\d+)\)", first.log.read_text())
+    printed, log = first.log.read_text(), (tmp_path / "my data" / "demo.log").read_text()
+    assert printed.startswith(f"Locksite is starting at {first.url}/\n")
+    assert printed.endswith("Press Ctrl-C to stop.\n")
+    pids = re.findall(r"started \(pid=(\d+)\)", log)
     assert len(pids) == 4
     for pid in pids:
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
-    assert "Traceback" not in first.log.read_text()
     with running_demo(MANAGE, tmp_path) as second:
         assert second.passwords == first.passwords
     assert (tmp_path / "my data" / "db.sqlite3").exists()

@@ -1,41 +1,22 @@
-"""The site as it is deployed: gunicorn, tokens, checks, health and metrics."""
+"""The site as it is deployed: gunicorn, tokens, metrics and logs."""
 
 import json
 import re
-import secrets
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from django.core.management import call_command
-from django.test import Client
 from rest_framework.authtoken.models import Token
 
 from loanlocks import locks
 from locksite.demo.private_redis import free_port
-from tests.actors import environment, process, together
+from tests.actors import together
 from tests.loans.helpers import let_time_pass
 from tests.reviews.helpers import exams, redis_at, reports
-from tests.servers import ROOT, Redis, eventually, listening
 
-
-@contextmanager
-def gunicorn():
-    port = free_port()
-    command = ["-m", "gunicorn", "locksite.wsgi", f"--bind=127.0.0.1:{port}", "--threads=4"]
-    with process(
-        *command, "--no-control-socket", env=environment(DJANGO_SETTINGS_MODULE="locksite.settings")
-    ):
-        eventually(lambda: listening(port))
-        yield f"http://127.0.0.1:{port}"
-
-
-def manage(*arguments, **env):
-    env = environment(DJANGO_SETTINGS_MODULE="locksite.settings") | env
-    env = {name: value for name, value in env.items() if value is not None}
-    command = [sys.executable, ROOT / "manage.py", *arguments]
-    return subprocess.run(command, env=env, capture_output=True, text=True)
+from .serving import gunicorn
 
 
 def test_two_web_processes_and_curl_exclude_each_other(transactional_db, make_user):
@@ -94,33 +75,6 @@ def test_schemathesis_finds_no_500_and_no_mismatch(transactional_db, boss, tmp_p
             result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
             assert result.returncode == 0, result.stdout[-6000:] + result.stderr
             assert re.search(r"Tested: 1\d", result.stdout)
-
-
-@pytest.mark.real_redis
-@pytest.mark.any_backend
-def test_the_deployment_check_passes_and_a_missing_secret_is_refused(db):
-    with Redis() as redis:
-        env = {"HTTPS": None, "SECRET_KEY": secrets.token_urlsafe(50), "REDIS_URL": redis.url}
-        result = manage("check", "--deploy", "--fail-level=WARNING", **env)
-    assert result.returncode == 0, result.stderr
-    for missing in (None, ""):
-        result = manage("migrate", SECRET_KEY=missing)
-        assert result.returncode == 1 and result.stderr.startswith("Set the SECRET_KEY")
-
-
-def test_failed_logins_are_throttled(alice):
-    attempts = [
-        Client().post("/accounts/login/", {"username": "alice", "password": password}).status_code
-        for password in ["wrong"] * 5 + ["pass-alice"]
-    ]
-    assert attempts == [200] * 4 + [429] * 2
-
-
-def test_health_names_what_is_down(client, db, settings):
-    assert client.get("/health/").json() == {"database": "ok", "redis": "ok"}
-    redis_at(settings, free_port())
-    response = client.get("/health/")
-    assert (response.status_code, response.json()["redis"]) == (503, "down")
 
 
 def test_metrics_count_locks_and_queues(transactional_db, staff, alice, settings):
