@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/python manage.py demo $(if $(PORT),--port $(PORT))
 
-# TEST_DATABASE=postgresql or mariadb starts a private server of that kind.
-test: $(VENV)/installed
+# TEST_DATABASE=postgresql, pgbouncer, mariadb or mysql starts a private server of that kind.
+test: $(VENV)/installed $(if $(filter mariadb mysql,$(TEST_DATABASE)),$(VENV)/mysqlclient) \
+      $(if $(filter mysql,$(TEST_DATABASE)),.venv-mysql/bin/mysqld)
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: export SECRET_KEY = lint
@@ -24,9 +25,8 @@ lint: $(VENV)/installed
 faults: $(VENV)/installed
 	$(BIN)/python -m tests.faults $(ARGS)
 
-bench: $(VENV)/installed
+bench: $(VENV)/mysqlclient
 	$(BIN)/pip install --quiet --no-deps -r benchmarks/peers.txt
-	$(BIN)/pip install --quiet mysqlclient
 	$(BIN)/python -m benchmarks $(ARGS)
 
 messages: $(VENV)/installed
@@ -46,3 +46,12 @@ $(VENV)/installed: requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.txt
 	touch $@
+
+$(VENV)/mysqlclient: $(VENV)/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check "$$(grep -o 'mysqlclient[^"]*' pyproject.toml)"
+	touch $@
+
+# Oracle MySQL. It is built for x86-64 alone; elsewhere the tests run it through QEMU.
+.venv-mysql/bin/mysqld:
+	CONDA_OVERRIDE_GLIBC=2.36 micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-mysql" \
+		--platform linux-64 --channel conda-forge mysql-server=8.4

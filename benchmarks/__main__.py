@@ -9,7 +9,7 @@ import sys
 from tests import servers
 
 SUITES = {
-    "loans": list(servers.DATABASES),
+    "loans": ["sqlite", "postgresql", "mariadb"],
     "reviews": ["postgresql"],
     "growth": ["postgresql"],
     "load": ["postgresql"],

@@ -8,14 +8,16 @@ from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 
+from .engine import backends
+
 
 class ExactCharField(models.CharField):
     """Text that compares byte for byte, which MySQL's default collations do not."""
 
     def db_parameters(self, connection: BaseDatabaseWrapper) -> Any:
         parameters: Any = super().db_parameters(connection)
-        if connection.vendor == "mysql":
-            parameters["collation"] = "utf8mb4_bin"
+        if collation := backends.of(connection).exact_collation(self.primary_key):
+            parameters["collation"] = collation
         return parameters
 
 
@@ -40,16 +42,16 @@ class UTCDateTimeField(models.DateTimeField):
     def from_db_value(
         self, value: Any, expression: Any, connection: BaseDatabaseWrapper
     ) -> datetime | None:
-        return read_time(value, connection.vendor)
+        return read_time(value, connection)
 
 
-def read_time(value: datetime | str | None, vendor: str) -> datetime | None:
+def read_time(value: datetime | str | None, connection: BaseDatabaseWrapper) -> datetime | None:
     """What the driver returned for such a column: aware under USE_TZ, otherwise local."""
     if value is None:
         return None
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
-    if vendor != "postgresql" or (not value.tzinfo and settings.USE_TZ):
+    if connection.vendor != "postgresql" or (not value.tzinfo and settings.USE_TZ):
         value = value.replace(tzinfo=UTC)
     if not value.tzinfo:  # Django's PostgreSQL backend has already made it local
         return value

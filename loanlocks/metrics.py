@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Count, Min
+from django.db import router
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from . import conf, reads, states
+from . import trades
 from .models import LoanInvoiceLock
 
 GAUGES = {
     "held": "Loan locks held.",
     "overdue": "Loan locks that have timed out and wait for the sweep.",
-    "needing_attention": "Loan locks kept for staff.",
+    "needing_attention": "Loan locks whose trade has no known outcome.",
+    "waiting": "Loan locks that were handed off and wait for a callback.",
+    "reconcile_failing": "Loan locks that reconciling has tried, and failed, to settle.",
     "oldest_hold_seconds": "Age of the oldest hold.",
 }
 
@@ -23,25 +25,14 @@ class LoanLockCollector(Collector):
         return []
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        connection = reads.database()
-        rows = (
-            LoanInvoiceLock.objects.using(connection.alias)
-            .held()
-            .values(trade=states.classic("lock_trade_code"))
-            .annotate(
-                held=Count("*"),
-                overdue=Count("pk", filter=states.takeable()),
-                needing_attention=Count("pk", filter=states.needs_attention()),
-                oldest=Min("lock_time"),
-            )
-        )
-        trades = {code: dict.fromkeys(GAUGES, 0.0) for code in conf.trades() or ()}
-        trades.update((row["trade"], row) for row in rows)
-        now = reads.now(connection).timestamp()
+        rows = LoanInvoiceLock.objects.using(router.db_for_write(LoanInvoiceLock)).by_trade()
+        by_trade = {code: dict.fromkeys(GAUGES, 0.0) for code in trades.configured() or ()}
+        by_trade.update((row["trade"], row) for row in rows)
         for row in rows:
-            row["oldest_hold_seconds"] = now - row["oldest"].timestamp() if row["oldest"] else 0
+            oldest = row["oldest"] or row["now"]
+            row["oldest_hold_seconds"] = row["now"].timestamp() - oldest.timestamp()
         for name, meaning in GAUGES.items():
             gauge = GaugeMetricFamily(f"loanlocks_{name}", meaning, labels=["trade"])
-            for code, values in trades.items():
+            for code, values in by_trade.items():
                 gauge.add_metric([code], values[name])
             yield gauge

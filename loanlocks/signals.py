@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from django.db.backends.base.base import BaseDatabaseWrapper as Connection
 from django.dispatch import Signal
 
-from .holds import Hold
+from .engine.backends import Backend
 from .models import LoanInvoiceLock, Outcome
+from .values import Hold
 
 logger = logging.getLogger("loanlocks")
 
@@ -20,21 +20,21 @@ lock_kept = Signal()  # hold, error
 Holds = Callable[[], Iterable[Hold]]
 
 
-def acquired(connection: Connection, holds: Holds) -> None:
-    _announce(connection, lock_acquired, holds, logging.DEBUG, "acquired")
+def acquired(db: Backend, holds: Holds) -> None:
+    _announce(db, lock_acquired, holds, logging.DEBUG, "acquired")
 
 
-def released(connection: Connection, holds: Holds, outcome: Outcome) -> None:
+def released(db: Backend, holds: Holds, outcome: Outcome) -> None:
     level = logging.INFO if outcome == Outcome.COMPLETED else logging.WARNING
-    _announce(connection, lock_released, holds, level, outcome.value, outcome=outcome.value)
+    _announce(db, lock_released, holds, level, outcome.value, outcome=outcome.value)
 
 
-def kept(connection: Connection, holds: Holds, error: str) -> None:
-    _announce(connection, lock_kept, holds, logging.ERROR, "kept for staff", error=error)
+def kept(db: Backend, holds: Holds, error: str) -> None:
+    _announce(db, lock_kept, holds, logging.ERROR, "needs attention", error=error)
 
 
 def _announce(
-    connection: Connection, signal: Signal, holds: Holds, level: int, event: str, **extra: Any
+    db: Backend, signal: Signal, holds: Holds, level: int, event: str, **extra: Any
 ) -> None:
     def send() -> None:
         for hold in holds():
@@ -45,4 +45,4 @@ def _announce(
             signal.send_robust(LoanInvoiceLock, hold=hold, **extra)
 
     if signal.receivers or logger.isEnabledFor(level):
-        connection.on_commit(send, robust=True)
+        db.after_commit(send)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -24,6 +25,13 @@ class Actor:
 
     def start(self, call, *args, **kwargs):
         return self.thread.submit(call, *args, **kwargs)
+
+    def start_waiting(self, call, *args, **kwargs):
+        """Start a call that tries again and again, and return once it has repeated a statement."""
+        seen = []
+        future = self.start(watched(call, seen), *args, **kwargs)
+        eventually(lambda: future.done() or max(Counter(seen[:]).values(), default=0) > 2)
+        return future
 
     def do(self, call, *args, **kwargs):
         return self.start(call, *args, **kwargs).result(60)
@@ -62,18 +70,32 @@ def together(call, arguments):
         return list(pool.map(run, arguments))
 
 
+def watched(call, seen):
+    """The call, which appends to `seen` after each statement that it runs."""
+
+    def note(execute, sql, *arguments):
+        result = execute(sql, *arguments)
+        seen.append(sql)
+        return result
+
+    def run(*args, **kwargs):
+        with connection.execute_wrapper(note):
+            return call(*args, **kwargs)
+
+    return run
+
+
 def until_blocked(future):
     """Wait until the call is waiting for a row lock, or has finished without needing to."""
     query = {
         "postgresql": "SELECT COUNT(*) FROM pg_locks WHERE NOT granted",
-        "mysql": "SELECT variable_value FROM information_schema.global_status "
-        "WHERE variable_name = 'INNODB_ROW_LOCK_CURRENT_WAITS'",
+        "mysql": "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'",
     }.get(connection.vendor)
 
     def blocked():
         with connection.cursor() as cursor:
             cursor.execute(query)
-            return int(cursor.fetchone()[0])
+            return int(cursor.fetchone()[-1])
 
     eventually(lambda: future.done() or (blocked() if query else future.running()))
 

@@ -21,6 +21,7 @@ def pytest_report_header():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "row_locks: needs PostgreSQL or MariaDB")
+    config.addinivalue_line("markers", "own_session: needs a session that no pooler shares")
     config.addinivalue_line("markers", "real_redis: needs redis-server on PATH")
     config.addinivalue_line("markers", "any_backend: CI runs it on one database only")
 
@@ -28,6 +29,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("row_locks") and connection.vendor == "sqlite":
         pytest.skip("SQLite has one writer, and no row locks")
+    if item.get_closest_marker("own_session") and os.environ.get("TEST_DATABASE") == "pgbouncer":
+        pytest.skip("PgBouncer shares its sessions")
     if item.get_closest_marker("real_redis") and not shutil.which("redis-server"):
         assert not os.environ.get("CI"), "CI must have redis-server."
         pytest.skip("no redis-server on PATH")

@@ -3,6 +3,7 @@
 import atexit
 import glob
 import os
+import platform
 import shutil
 import signal
 import socket
@@ -18,6 +19,8 @@ from locksite.demo.private_redis import free_port
 
 ROOT = Path(__file__).resolve().parent.parent
 IS_ROOT = os.geteuid() == 0
+# Above READ COMMITTED, InnoDB also gets the options under which an error ends a whole transaction.
+ISOLATION = os.environ.get("TEST_ISOLATION", "").replace("-", " ")
 
 
 def eventually(condition, seconds=30, ignoring=()):
@@ -71,7 +74,7 @@ class Server:
                 self.command, stdout=log, stderr=log, user=self.user, cwd=self.directory,
                 env=os.environ | {"PYTHONPATH": str(ROOT)},
             )  # fmt: skip
-        eventually(lambda: self.process.poll() is not None or self.ready(), 120)
+        eventually(lambda: self.process.poll() is not None or self.ready(), 300)
         assert self.process.poll() is None, self.log.read_text()
         return self
 
@@ -115,11 +118,32 @@ class PostgreSQL(Server):
         self.run(program("initdb"), "-NDdata", "-Ulocksite", "-Atrust", "-EUTF8", "--no-locale")
         self.command = [program("postgres"), "-Ddata", "-h127.0.0.1", f"-p{self.port}", "-k", ""]
         self.command += [] if durable else ["-F"]
+        self.command += [f"-cdefault_transaction_isolation={ISOLATION}"] if ISOLATION else []
         self.url = f"postgres://locksite@127.0.0.1:{self.port}/postgres"
 
     def ready(self):
         command = [program("pg_isready"), "-h127.0.0.1", f"-p{self.port}", "-Ulocksite", "-q"]
         return subprocess.run([*command, "-dpostgres"]).returncode == 0
+
+
+class PgBouncer(Server):
+    """PostgreSQL behind a pooler that lends a session for one transaction at a time."""
+
+    user = PostgreSQL.user
+
+    def __init__(self, durable=False):
+        super().__init__()
+        self.behind = PostgreSQL(durable).start()
+        config = self.directory / "pgbouncer.ini"
+        config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.behind.port} user=locksite\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        if self.user:
+            shutil.chown(self.directory, self.user)
+        self.command = [program("pgbouncer"), str(config)]
+        self.url = f"postgres://locksite@127.0.0.1:{self.port}/postgres"
 
 
 class MariaDB(Server):
@@ -140,11 +164,55 @@ class MariaDB(Server):
             # 2 survives a crash of the server, though not one of the machine.
             f"--innodb-flush-log-at-trx-commit={1 if durable else 2}",
         ]
+        if ISOLATION:
+            self.command += ["--innodb-rollback-on-timeout", "--innodb-snapshot-isolation"]
         (self.directory / "data" / "locksite").mkdir()
         self.url = f"mysql://root@127.0.0.1:{self.port}/locksite"
 
 
-DATABASES = {"sqlite": SQLite, "postgresql": PostgreSQL, "mariadb": MariaDB}
+class MySQL(Server):
+    """Oracle's, as `make` installs it. It is built for x86-64 alone, and emulated elsewhere."""
+
+    home = ROOT / ".venv-mysql"
+
+    def __init__(self, durable=False):
+        super().__init__()
+        mysqld = [str(self.home / "bin/mysqld"), "--no-defaults", *["--user=root"] * IS_ROOT]
+        mysqld += ["--innodb-use-native-aio=0", "--performance-schema=0", "--skip-log-bin"]
+        if platform.machine() != "x86_64":
+            mysqld[:0] = [program("qemu-x86_64-static"), "-L", "/usr/x86_64-linux-gnu"]
+        empty = self.home / "empty-data"  # kept, because making it is slow under emulation
+        if not empty.exists():
+            self.run(*mysqld, "--initialize-insecure", f"--datadir={self.directory}/new")
+            shutil.move(self.directory / "new", empty)
+        shutil.copytree(empty, self.directory / "data")
+        (self.directory / "init.sql").write_text("CREATE DATABASE IF NOT EXISTS locksite;\n")
+        self.command = [
+            *mysqld,
+            f"--datadir={self.directory}/data",
+            f"--init-file={self.directory}/init.sql",
+            "--bind-address=127.0.0.1",
+            f"--port={self.port}",
+            f"--socket={self.directory}/socket",
+            "--character-set-server=utf8mb4",
+            "--mysqlx=0",
+            "--tls-version=",
+            f"--innodb-flush-log-at-trx-commit={1 if durable else 2}",
+            *["--innodb-rollback-on-timeout"] * bool(ISOLATION),
+        ]
+        self.url = f"mysql://root@127.0.0.1:{self.port}/locksite"
+
+    def ready(self):
+        return f"port: {self.port}" in self.log.read_text() and super().ready()
+
+
+DATABASES = {
+    "sqlite": SQLite,
+    "postgresql": PostgreSQL,
+    "pgbouncer": PgBouncer,
+    "mariadb": MariaDB,
+    "mysql": MySQL,
+}
 
 
 class AnyRedis(Server):

@@ -5,15 +5,18 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.helpers import ActionForm
 from django.contrib.admin.utils import quote
 from django.core.paginator import Paginator
 from django.db import router
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf
+from .. import trades
+from ..models import LoanInvoiceLock
 
 
 class CappedPaginator(Paginator):
@@ -27,7 +30,16 @@ class CappedPaginator(Paginator):
         return rows.order_by().values("pk")[: self.cap].count()
 
 
+class ThemedActionForm(ActionForm):
+    """django-unfold shows its Run button only for a select that carries this attribute."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["action"].widget.attrs |= {"x-model": "action", "class": "loanlock-action"}
+
+
 class ReadOnlyAdmin(admin.ModelAdmin):
+    action_form = ThemedActionForm
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
@@ -55,6 +67,24 @@ class ReadOnlyAdmin(admin.ModelAdmin):
             paginator.cap += (int(page) - 1) * self.list_per_page
         return paginator
 
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet, search_term: str
+    ) -> tuple[QuerySet, bool]:
+        """A loan's own id finds that loan alone, not every id that contains it."""
+        if term := search_term.strip():
+            typed = {term, term.removeprefix("#")}
+            spellings = {*typed, *map(str.upper, typed), *map(str.lower, typed)}
+            loans = LoanInvoiceLock.objects.using(queryset.db).filter(pk__in=spellings)
+            if found := list(loans.values_list("pk", flat=True)):
+                return queryset.filter(loan_id__in=found), False
+        return super().get_search_results(request, queryset, search_term)
+
+    def page(self, request: HttpRequest, name: str, title: Any, **context: Any) -> TemplateResponse:
+        context |= self.admin_site.each_context(request)
+        context |= {"opts": self.opts, "media": self.media, "title": title}
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, f"loanlocks/admin/{name}.html", context)
+
     def url(self, name: str, *args: str) -> str:
         return reverse(
             f"admin:loanlocks_{name}", args=list(map(quote, args)), current_app=self.admin_site.name
@@ -73,9 +103,9 @@ class TradeFilter(admin.SimpleListFilter):
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Iterable[tuple[str, str]]:
         rows = self.recent(model_admin.get_queryset(request))
-        codes = {*(conf.trades() or ()), *rows.values_list(self.column, flat=True)[:500]}
+        codes = {*(trades.configured() or ()), *rows.values_list(self.column, flat=True)[:500]}
         codes.add(self.value())
-        return [(code, conf.trade_label(code)) for code in sorted(filter(None, codes))]
+        return [(code, trades.label(code)) for code in sorted(filter(None, codes))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         code = self.value()

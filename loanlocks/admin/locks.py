@@ -8,9 +8,8 @@ from django import forms
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator
@@ -18,28 +17,37 @@ from django.utils.timezone import template_localtime  # type: ignore[attr-define
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, states
-from ..clock import Now
+from .. import locks, trades
 from ..models import LoanLockHistory
 from .base import CappedPaginator, ReadOnlyAdmin, TradeFilter
 from .force import ForceReleaseMixin, hold_key
+from .reconcile import ReconcileMixin
 
-# Two missed runs of a sweep that is due every five minutes.
+# Two missed runs, even of a sweep that is due only every five minutes.
 SWEEP_IS_LATE = 600
 
 STATES = {
     "held": _("Held"),
+    "waiting": _("Waiting"),
     "overdue": _("Overdue"),
     "attention": _("Needs attention"),
     "free": _("Free"),
     "all": _("All"),
 }
+COUNTED = {
+    "held": "held",
+    "waiting": "waiting",
+    "overdue": "overdue",
+    "attention": "needing_attention",
+}
 
 
 def state_of(row: Any) -> str:
-    if row.lock_status != states.LOCKED:
+    if not row.is_held:
         return "free"
-    return "attention" if row.needs_attention else "overdue" if row.is_overdue else "held"
+    if row.needs_attention:
+        return "attention"
+    return "overdue" if row.is_overdue else "waiting" if row.is_waiting else "held"
 
 
 def duration(start: Any, end: Any) -> str:
@@ -69,9 +77,10 @@ class StateFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: Any) -> QuerySet:
         return {
             "held": queryset.held,
+            "waiting": queryset.waiting,
             "overdue": queryset.overdue,
             "attention": queryset.needing_attention,
-            "free": lambda: queryset.filter(~states.HELD),
+            "free": queryset.free,
             "all": queryset.all,
         }[self.value()]()
 
@@ -101,11 +110,11 @@ class MomentForm(forms.Form):
         return at
 
 
-class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
+class LoanInvoiceLockAdmin(ReconcileMixin, ForceReleaseMixin, ReadOnlyAdmin):
     change_list_template = "loanlocks/admin/lock_list.html"
     list_display = ["loan_id", "state", "trade", "serial", "holder", "age", "time_left"]
     list_filter = [StateFilter, HeldTradeFilter]
-    search_fields = ["loan_id", "lock_serial_no", "lock_trade_code", "locked_by"]
+    search_fields = ["loan_id", "=lock_serial_no", "=lock_trade_code", "locked_by"]
     ordering = ["loan_id"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
@@ -128,7 +137,7 @@ class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
 
     @admin.display(description=_("trade"), ordering="lock_trade_code")
     def trade(self, row: Any) -> str | None:
-        return _if_held(row, conf.trade_label(row.lock_trade_code or ""))
+        return _if_held(row, trades.label(row.lock_trade_code or ""))
 
     @admin.display(description=_("serial"))
     def serial(self, row: Any) -> str | None:
@@ -151,26 +160,23 @@ class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
             return None
         if row.is_overdue:
             return gettext("%(time)s overdue") % {"time": duration(row.expires_at, row.now)}
-        return (
-            gettext("Kept for staff") if row.needs_attention else duration(row.now, row.expires_at)
-        )
+        return gettext("Kept") if row.needs_attention else duration(row.now, row.times_out_at)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
         rows: Any = super().get_queryset(request)
-        counts = rows.held().aggregate(
-            held=Count("*"),
-            overdue=Count("pk", filter=states.takeable()),
-            attention=Count("pk", filter=states.needs_attention()),
-            oldest=Min(states.expiry(), filter=states.takeable()),
-            now=Min(Now()),
-        )
-        oldest, now = counts["oldest"], counts["now"]
+        by_trade = list(rows.by_trade())
+        overdue = [trade for trade in by_trade if trade["overdue_since"]]
+        oldest = min((trade["overdue_since"] for trade in overdue), default=None)
+        now = overdue and overdue[0]["now"]
         late = oldest and now.timestamp() - oldest.timestamp() > SWEEP_IS_LATE
         context = {
             "title": _("Loan locks"),
-            "counts": [(name, STATES[name], counts[name]) for name in list(STATES)[:3]],
+            "counts": [
+                (name, STATES[name], sum(trade[column] for trade in by_trade))
+                for name, column in COUNTED.items()
+            ],
             "sweep_late_by": late and duration(oldest, now),
         }
         return super().changelist_view(request, context | (extra_context or {}))
@@ -179,46 +185,46 @@ class LoanInvoiceLockAdmin(ForceReleaseMixin, ReadOnlyAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         """The loan's timeline: its current hold, then those that have ended."""
-        if request.method == "POST" or not self.has_view_permission(request):
+        may_see_hold = self.has_view_permission(request)
+        may_see_history = request.user.has_perm("loanlocks.view_loanlockhistory")
+        if request.method == "POST" or not (may_see_hold or may_see_history):
             raise PermissionDenied
         row = self.get_object(request, unquote(object_id))
         if row is None:
             raise Http404
-        held = row.lock_status == states.LOCKED
+        hold = locks.holder(row.pk) if may_see_hold and row.is_held else None
         history = LoanLockHistory.objects.using(row._state.db).filter(loan_id=row.pk)
         form = MomentForm(request.GET)
         at = form.cleaned_data["at"] if form.is_valid() else None
-        held_then = held
+        held_then = bool(hold)
         if at:
             # "02:14" means any time in that minute.
             until = at + timedelta(seconds=1 if at.second else 60)
             history = history.filter(Q(locked_at__lt=until) | Q(locked_at=None), ended_at__gte=at)
-            held_then = held and at <= row.now and (not row.lock_time or row.lock_time < until)
+            held_then &= at <= row.now and (not row.lock_time or row.lock_time < until)
         page = CappedPaginator(history.order_by("-version", "-pk"), 50).get_page(
             request.GET.get("page")
         )
-        context = {
-            **self.admin_site.each_context(request),
-            "opts": self.opts,
-            "media": self.media,
-            "title": _("Loan %(loan)s") % {"loan": row.pk},
-            "row": row,
-            "state": state_of(row),
-            "state_label": STATES[state_of(row)],
-            "held": held,
-            "held_then": held_then,
-            "trade": self.trade(row),
-            "time_left": self.time_left(row),
-            "hold_key": self.has_force_release_permission(request)
-            and hold_key(row.pk, row.version),
-            "form": form,
-            "at": at,
-            "may_see_history": request.user.has_perm("loanlocks.view_loanlockhistory"),
-            "page": page,
-        }
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, "loanlocks/admin/timeline.html", context)
+        return self.page(
+            request,
+            "timeline",
+            _("Loan %(loan)s") % {"loan": row.pk},
+            row=row,
+            hold=hold,
+            hold_key=hold and hold_key(hold.loan_id, hold.version),
+            state=state_of(row),
+            state_label=STATES[state_of(row)],
+            time_left=self.time_left(row),
+            held_then=held_then,
+            form=form,
+            at=at,
+            page=page,
+            may_see_hold=may_see_hold,
+            may_see_history=may_see_history,
+            may_force=self.has_force_release_permission(request),
+            may_reconcile=self.has_reconcile_permission(request),
+        )
 
 
 def _if_held(row: Any, value: Any) -> Any:
-    return value if row.lock_status == states.LOCKED and value else None
+    return value if row.is_held and value else None

@@ -1,35 +1,33 @@
 """Ways to remove a protection, to show that the checker notices."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from django.db import transaction
 
-from loanlocks import grants, states, transitions
+from loanlocks.engine import fence as fencing
+from loanlocks.engine import statements, states
 from loanlocks.exceptions import LockLost
 from loanlocks.models import LoanInvoiceLock
-from loanlocks.prepared import Param
 from reviewlocks.model_queue import ModelQueue
 
 
 def version_guard():
     """Any hold on the loan counts as ours."""
-    transitions.owned = lambda: states.HELD
-    guarded = transitions.guarded()
-    transitions.guarded = lambda: guarded | {"grant_id": Param("grant_id")}
+    statements.owned = lambda: states.HELD
 
 
 def fence():
     """guard() checks the lock, but does not pin it."""
 
-    @contextmanager
-    def guard(self, keys, excused):
-        with transaction.atomic():
-            ours = LoanInvoiceLock.objects.held().filter(pk__in=keys, grant_id=self.terms.grant_id)
-            if ours.count() < len(keys):
-                raise LockLost(keys)
-            yield
+    def guard(db, ids, terms):
+        ours = LoanInvoiceLock.objects.held().filter(pk__in=ids, grant_id=terms.grant_id)
+        if ours.count() < len(ids):
+            raise LockLost(ids)
+        block = ExitStack()
+        block.enter_context(transaction.atomic())
+        return block
 
-    grants.Grant.guard = guard
+    fencing.guard = guard
 
 
 def decision_check():

@@ -9,4 +9,7 @@ def trades(settings, transactional_db):
         "KEEP": {"hold_on_failure": True},
         "ONCE": {"once": True},
         "PAY": {"label": "Pay out", "hold_on_failure": True, "once": True},
+        "FIRST": {"hold_on_failure": True, "once": "loan"},
+        "ALIVE": {"keep_alive": 1},
+        "MEND": {"hold_on_failure": True, "once": "loan", "reconcile": "tests.loans.helpers.mend"},
     }

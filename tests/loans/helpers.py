@@ -1,12 +1,14 @@
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
 from django.db.models import F, Value
 
 from loanlocks import locks
-from loanlocks.clock import Later
+from loanlocks.engine.clock import Later
 from loanlocks.models import LoanInvoiceLock, LoanLockHistory
+from tests.servers import ISOLATION
 
 TABLE = LoanInvoiceLock._meta.db_table
 UTC_NOW = {
@@ -14,6 +16,8 @@ UTC_NOW = {
     "mysql": "UTC_TIMESTAMP()",
     "sqlite": "DATETIME('now')",
 }
+TIMES = "lock_time expire_time alive_until reconcile_at reconcile_until seen_lock_time seen_at"
+TIMES = TIMES.split()
 
 
 def take(loan_id="L1", trade_code="PLAIN", **options):
@@ -26,7 +30,7 @@ def take_many(loan_ids, trade_code="PLAIN", **options):
 
 def let_time_pass(seconds=3600, **which):
     """Move the holds into the past, which the locks cannot tell from the clock moving on."""
-    earlier = {c: Later(F(c), Value(-seconds * 10**6)) for c in ("lock_time", "expire_time")}
+    earlier = {c: Later(F(c), Value(-seconds * 10**6)) for c in TIMES}
     LoanInvoiceLock.objects.held().filter(**which).update(**earlier)
 
 
@@ -53,16 +57,43 @@ STATES = pytest.mark.parametrize("state", ["no row", "free", "overdue"])
 
 
 @contextmanager
-def after(monkeypatch, module, name, interruption):
-    """Run the interruption once, just after the first call of that function."""
-    original = getattr(module, name)
+def after(words, interruption):
+    """Run the interruption once, just after this thread's first statement with those words."""
+    pending = [interruption]
 
-    def wrapper(*args, **kwargs):
-        monkeypatch.setattr(module, name, original)
-        result = original(*args, **kwargs)
-        interruption()
+    def interrupt(execute, statement, *arguments):
+        result = execute(statement, *arguments)
+        if pending and words in statement:
+            pending.pop()()
         return result
 
-    monkeypatch.setattr(module, name, wrapper)
-    yield
-    assert getattr(module, name) is original
+    with connection.execute_wrapper(interrupt):
+        yield
+    assert not pending
+
+
+def fail(lock):
+    with pytest.raises(TimeoutError), lock:
+        raise TimeoutError("no answer from the bank")
+
+
+def force(loan_id="L1", **answer):
+    version = locks.holder(loan_id).version
+    locks.force_release(loan_id, version=version, by="me", reason="test", **answer)
+    return version
+
+
+def only_on(*vendors):
+    return pytest.mark.skipif(connection.vendor not in vendors, reason=f"for {vendors}")
+
+
+def read_committed(reason):
+    return pytest.mark.skipif(bool(ISOLATION), reason=reason)
+
+
+def mend(lock):
+    """The MEND trade's `reconcile`. A test says what it does by replacing `mending.action`."""
+    mending.action(lock)
+
+
+mending = SimpleNamespace(action=None)

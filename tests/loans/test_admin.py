@@ -32,7 +32,7 @@ def test_counts_and_filters_tell_held_overdue_and_attention_apart(staff):
     take("busy", serial_no="needle")
     let_time_pass(120)
     page = staff.get(LOCKS)
-    assert [count for *_, count in page.context["counts"]] == [3, 1, 1]
+    assert [count for *_, count in page.context["counts"]] == [3, 0, 1, 1]
     assert "&lt;b&gt;bank&lt;/b&gt; down" in page.text
     assert listed(staff) == ["busy", "kept", "late"]
     assert listed(staff, "?state=overdue") == listed(staff, "?trade=SHORT") == ["late"]

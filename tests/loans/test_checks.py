@@ -17,6 +17,14 @@ def ids():
         {"PAY": {"once": "yes"}},
         {"PAY": {"timeout": 0}},
         {"PAY": {"label": 5}},
+        {"PAY": {"once": "Loan"}},
+        {"PAY": {"keep_alive": True}},
+        {"PAY": {"keep_alive": 0.1}},
+        {"PAY": {"hold_on_failure": True, "reconcile": "tests.nowhere.pay_out"}},
+        {"PAY": {"hold_on_failure": True, "reconcile": print}},
+        {"PAY": {"hold_on_failure": True, "reconcile": "asyncio.sleep"}},
+        {"PAY": {"reconcile": "tests.loans.helpers.mend"}},
+        {"PAY": {"reconcile_for": 60}},
     ],
 )
 def test_a_mistake_in_the_trades_is_an_error(settings, trades):

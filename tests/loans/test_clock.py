@@ -8,7 +8,8 @@ import pytest
 import time_machine
 from django.db import connection, transaction
 
-from loanlocks import locks, reads
+from loanlocks import locks
+from loanlocks.engine import reads
 from loanlocks.exceptions import LockHeld
 from tests.servers import eventually
 
@@ -49,7 +50,7 @@ def test_a_minute_is_a_minute_in_any_time_zone(settings, staff, use_tz, zone, of
 
 def test_a_lease_runs_from_the_grant_not_from_the_start_of_the_transaction():
     with transaction.atomic():
-        began = reads.now(connection)
+        began = reads.now(reads.database())
         later = began + timedelta(seconds=0.3)
-        eventually(lambda: reads.now(connection) > later)
+        eventually(lambda: reads.now(reads.database()) > later)
         assert take(timeout=0.2).expires_at > later

@@ -6,10 +6,12 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from celery import Celery
 from django.core.management import call_command
 from django.db import DatabaseError, transaction
 
-from loanlocks import locks, signals, sweeping
+from loanlocks import locks, signals
+from loanlocks.engine import sweep as sweeping
 from loanlocks.exceptions import InvalidLockRequest, LockHeld, LockLost
 from loanlocks.models import LoanInvoiceLock, LoanLockHistory
 from tests.testapp.models import Counter
@@ -43,6 +45,28 @@ def test_a_held_loan_is_refused_even_to_the_same_serial():
         with pytest.raises(LockHeld, match=r"PLAIN \(serial S1\)") as refusal:
             take(serial_no=serial)
         assert pickle.loads(pickle.dumps(refusal.value)).holder == locks.holder("L1")
+
+
+def test_a_refusal_passes_through_celerys_json_backend_whole():
+    take(7, serial_no="S1")
+    with pytest.raises(LockHeld) as refusal:
+        take(7)
+    backend = Celery(backend="cache+memory://", set_as_current=False).backend
+    carried = backend.decode(backend.encode(backend.prepare_exception(refusal.value)))
+    rebuilt = backend.exception_to_python(carried)
+    assert (type(rebuilt), rebuilt.holders) == (LockHeld, {7: locks.holder(7)})
+
+
+def test_a_release_with_autocommit_off_commits_with_the_caller():
+    lock = take()
+    transaction.set_autocommit(False)
+    try:
+        lock.release()
+        transaction.commit()
+    finally:
+        transaction.rollback()
+        transaction.set_autocommit(True)
+    assert outcomes() == ["completed"]
 
 
 def test_an_exception_frees_the_lock_as_failed():
@@ -258,6 +282,8 @@ def test_signals_follow_the_commit_and_a_failing_receiver_loses_nothing():
     take().release()
     assert [event for _, event in heard] == ["acquired", "expired", "acquired", "completed"]
     assert locks.holder("L1") is None
+    signals.lock_acquired.disconnect(receiver)
+    signals.lock_released.disconnect(receiver)
 
 
 def test_logs_name_loan_holder_and_outcome_but_not_the_serial(caplog):

@@ -110,7 +110,7 @@ class Locks(RuleBasedStateMachine):
     def resume(self, loan, serial):
         hold = self.held.get(loan)
         if hold and hold.serial == serial:
-            self.handles.append(locks.resume(loan, serial_no=serial))
+            self.handles.append(locks.resume(loan, serial_no=serial, version=hold.version))
             self.versions[loan] += 1
             hold.version, hold.overdue = self.versions[loan], False
         else:

@@ -1,17 +1,20 @@
 """The database fails, or stalls, at an awkward moment."""
 
-from contextlib import ExitStack
+import signal
+from contextlib import ExitStack, suppress
 
 import pytest
-from django.db import OperationalError, connection, transaction
+from django.db import Error, OperationalError, connection, transaction
 
 from loanlocks import locks
+from loanlocks.exceptions import LockHeld, OutcomeMissing
 from loanlocks.models import LoanLockHistory
 from tests.actors import cut_connection, until_blocked
+from tests.relay import Relay
 from tests.servers import eventually
 from tests.testapp.models import Counter
 
-from .helpers import outcomes, sql, take, take_many
+from .helpers import after, only_on, outcomes, sql, take, take_many
 
 
 def test_the_bodys_exception_wins_over_an_outage_during_the_release():
@@ -54,9 +57,24 @@ def test_a_connection_lost_just_after_a_guards_commit_is_not_left_unusable(other
 
     with pytest.raises(OperationalError):
         other.do(work)
-    other.do(lambda: connection.close_if_unusable_or_obsolete())  # as after a request or task
     assert other.do(locks.holder, "L1").needs_attention
     assert Counter.objects.count() == 1
+
+
+@pytest.mark.row_locks
+def test_a_thread_that_catches_that_error_can_go_on():
+    lock, commit = take(), connection._commit
+
+    def commit_and_cut():
+        del connection._commit
+        commit()
+        cut_connection()
+
+    with suppress(OperationalError), lock.guard():
+        connection._commit = commit_and_cut
+    with lock.complete():
+        Counter.objects.create()
+    assert outcomes() == ["completed"]
 
 
 @pytest.mark.skipif(connection.vendor != "mysql", reason="InnoDB's auto-increment lock")
@@ -82,3 +100,155 @@ def test_a_release_waits_for_a_batch_that_is_writing_its_history(actor):
     copying.result()
     releasing.result()
     assert outcomes() == ["completed"]
+
+
+def enter(block):
+    with block:
+        Counter.objects.create()
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda lock: enter(lock.complete()),
+        lambda lock: (enter(lock.guard()), lock.release()),
+        lambda lock: (lock.renew(), lock.release()),
+        lambda lock: lock.release(),
+        lambda lock: locks.release("L1", serial_no="S"),
+        lambda lock: locks.resume("L1", serial_no="S").release(),
+        lambda lock: (take("L2"), lock.release()),
+    ],
+)
+def test_a_connection_dropped_while_the_bank_is_called_costs_nothing(verb):
+    lock = take(trade_code="PAY", serial_no="S")
+    cut_connection()
+    verb(lock)
+    assert outcomes() == ["completed"]
+
+
+@pytest.mark.row_locks
+@pytest.mark.own_session
+def test_the_posting_commits_after_the_server_has_dropped_the_idle_connection(other):
+    if connection.vendor == "mysql":
+        ((session,),) = sql("SELECT CONNECTION_ID()")
+        gone = f"SELECT COUNT(*) = 0 FROM information_schema.processlist WHERE id = {session}"
+        drop_when_idle = "SET wait_timeout = 1"
+    else:
+        ((session,),) = sql("SELECT PG_BACKEND_PID()")
+        gone = f"SELECT COUNT(*) = 0 FROM pg_stat_activity WHERE pid = {session}"
+        drop_when_idle = "SET idle_session_timeout = 200"
+    with take(trade_code="FIRST") as lock:
+        sql(drop_when_idle)
+        eventually(lambda: other.do(sql, gone)[0][0])
+        enter(lock.complete())
+    assert (outcomes(), Counter.objects.count()) == (["completed"], 1)
+
+
+def lose_the_reply():
+    cut_connection()
+    sql("SELECT 1")
+
+
+@pytest.mark.row_locks
+def test_a_grant_whose_reply_is_lost_is_found_again_and_not_made_twice():
+    with after("INSERT", lose_the_reply):
+        lock = take()
+    assert lock.version == locks.holder("L1").version == 1
+    lock.release()
+
+
+@only_on("postgresql")
+def test_a_release_whose_reply_is_lost_is_not_reported_as_a_lost_lock():
+    lock = take()
+    with after("INSERT", lose_the_reply):
+        lock.release()
+    assert outcomes() == ["completed"]
+
+
+@pytest.fixture
+def relay():
+    """Puts a relay between this thread and the database."""
+    settings = connection.settings_dict
+    with Relay(settings["PORT"]) as relay:
+        connection.close()
+        connection.settings_dict = settings | {"PORT": relay.port}
+        yield relay
+        connection.close()
+        connection.settings_dict = settings
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize("caught", [False, True])
+def test_leaving_with_does_not_wait_for_its_own_dead_session(relay, caught):
+    with pytest.raises(OutcomeMissing if caught else OperationalError), take("L1", "KEEP") as lock:
+        with suppress(*[OperationalError] * caught), lock.guard():
+            relay.reset_clients()
+            Counter.objects.create()
+    with pytest.raises(LockHeld):  # the dead session is still there, and still has the row
+        locks.force_release("L1", version=lock.version, by="me", reason="test")
+
+
+@only_on("postgresql")
+@pytest.mark.own_session
+def test_leaving_with_does_not_wait_for_a_query_that_a_time_limit_broke_off(other):
+    def soft_time_limit(*arguments):
+        raise TimeoutError
+
+    def when_it_runs():
+        running = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        rows = eventually(lambda: sql(running))
+        signal.raise_signal(signal.SIGUSR1)
+        return rows[0][0]
+
+    previous = signal.signal(signal.SIGUSR1, soft_time_limit)
+    session = other.start(when_it_runs)
+    with pytest.raises(TimeoutError), take() as lock, lock.guard():
+        sql("SELECT PG_SLEEP(3600)")
+    signal.signal(signal.SIGUSR1, previous)
+    assert sql("SELECT PG_TERMINATE_BACKEND(%s, 5000)", session.result()) == [(True,)]
+
+
+@only_on("postgresql")
+@pytest.mark.parametrize("block", ["guard", "complete"])
+def test_a_holder_that_hangs_in_its_guard_is_cut_off_and_writes_nothing(other, settings, block):
+    settings.LOANLOCKS_TIMEOUT = 1
+    other.enter(getattr(take(), block)())
+    other.do(Counter.objects.create)
+    take(wait=30)
+    with pytest.raises(Error):
+        other.commit()
+    assert (outcomes(), Counter.objects.count()) == (["expired"], 0)
+
+
+@only_on("postgresql")
+def test_a_guard_may_idle_for_its_holds_timeout_or_as_long_as_the_host_allows():
+    def limit(lock):
+        with lock.guard():
+            return sql("SHOW idle_in_transaction_session_timeout")[0][0]
+
+    assert [limit(take(n, timeout=n)) for n in (5, 7200, 366 * 86400)] == [
+        *("30min", "2h", "2147483647ms")
+    ]
+    with transaction.atomic():
+        sql("SET LOCAL idle_in_transaction_session_timeout = '1min'")
+        assert limit(take()) == "1min"
+    assert sql("SHOW idle_in_transaction_session_timeout") == [("0",)]
+
+
+@only_on("mysql")
+def test_a_release_whose_statement_is_killed_leaves_no_transaction_open(actor):
+    lock, blocker, holder = take(), actor(), actor()
+    ((session,),) = holder.do(sql, "SELECT CONNECTION_ID()")
+    # A lock on the gaps of the empty history stops the release's INSERT.
+    blocker.do(sql, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    blocker.enter(transaction.atomic())
+    blocker.do(lambda: list(LoanLockHistory.objects.select_for_update()))
+    releasing = holder.start(lock.release)
+    until_blocked(releasing)
+    sql(f"KILL QUERY {session}")
+    assert isinstance(releasing.exception(), OperationalError)
+    blocker.commit()
+    holder.do(take, "L2")
+    holder.do(lambda: connection.close())
+    assert locks.holder("L1") and locks.holder("L2")

@@ -12,12 +12,7 @@ from loanlocks import locks
 from loanlocks.exceptions import AlreadyCompleted, InvalidLockRequest, LockHeld, UnsafeTransaction
 from loanlocks.models import LoanLockHistory
 
-from .helpers import let_time_pass, outcomes, take
-
-
-def fail(lock):
-    with pytest.raises(TimeoutError), lock:
-        raise TimeoutError("no answer from the bank")
+from .helpers import fail, let_time_pass, outcomes, take
 
 
 def test_a_failed_hold_is_kept_with_its_error_until_the_owner_settles_it():

@@ -1,18 +1,40 @@
 """Real connections and processes against one another."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import timedelta
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
-from loanlocks import contention, locks, reads, sweeping, taking
-from loanlocks.exceptions import LockHeld, LockLost
-from loanlocks.models import LoanInvoiceLock
+from loanlocks import locks
+from loanlocks.engine import reads
+from loanlocks.engine import sweep as sweeping
+from loanlocks.exceptions import LockHeld, LockLost, TransactionConflict
+from loanlocks.models import LoanInvoiceLock, LoanLockHistory
 from tests.actors import kill, script, together, until_blocked
-from tests.servers import eventually
+from tests.servers import ISOLATION, eventually
 from tests.testapp.models import Counter
 
-from .helpers import STATES, after, let_time_pass, outcomes, prepare, sql, take, take_many
+from .helpers import (
+    STATES,
+    after,
+    let_time_pass,
+    only_on,
+    outcomes,
+    prepare,
+    read_committed,
+    sql,
+    take,
+    take_many,
+)
+
+
+def once_waiting(actor, call):
+    if connection.vendor != "sqlite":
+        return actor.start_waiting(call)
+    future = actor.start(call)  # SQLite waits inside its BEGIN
+    eventually(future.running)
+    return future
 
 
 @STATES
@@ -58,32 +80,20 @@ with locks.acquire("L1", trade_code="TRANSFER", timeout=1):
     assert outcomes() == ["expired"]
 
 
-@pytest.fixture
-def refusals(monkeypatch):
-    """The attempts so far that found a loan held."""
-    seen, attempt = [], taking._attempt
-
-    def recording(*args):
-        result = attempt(*args)
-        seen.extend(result.held)
-        return result
-
-    monkeypatch.setattr(taking, "_attempt", recording)
-    return seen
-
-
 @pytest.mark.parametrize("in_transaction", [False, True])
-def test_a_waiter_gets_the_lock_when_it_is_released(other, refusals, in_transaction):
+def test_a_waiter_gets_the_lock_when_it_is_released(other, in_transaction):
     if in_transaction and connection.vendor == "sqlite":
         pytest.skip("a SQLite transaction keeps the holder from releasing")
+    if in_transaction and ISOLATION:
+        pytest.skip("a transaction's snapshot never shows the release")
     lock = take()
-    waiter = other.start(transaction.atomic(take) if in_transaction else take, wait=30)
-    eventually(lambda: refusals)
+    waiter = other.start_waiting(transaction.atomic(take) if in_transaction else take, wait=30)
     lock.release()
     assert waiter.result().version > lock.version
 
 
-def test_two_workers_locking_inside_atomic_both_count(actor, refusals):
+@read_committed("a transaction's snapshot never shows the release")
+def test_two_workers_locking_inside_atomic_both_count(actor):
     Counter.objects.create()
     a, b = actor(), actor()
 
@@ -93,8 +103,7 @@ def test_two_workers_locking_inside_atomic_both_count(actor, refusals):
 
     a.enter(transaction.atomic())
     a.do(add_one)  # released, but not committed
-    second = b.start(transaction.atomic(add_one))
-    eventually(second.running if connection.vendor == "sqlite" else lambda: refusals)
+    second = once_waiting(b, transaction.atomic(add_one))
     a.commit()
     second.result()
     assert Counter.objects.get().value == 2
@@ -182,8 +191,7 @@ def test_a_guard_behind_an_uncommitted_takeover_writes_nothing(actor):
         with lock.guard():
             Counter.objects.create()
 
-    writing = holder.start(write)
-    until_blocked(writing)
+    writing = once_waiting(holder, write)
     taker.commit()
     assert isinstance(writing.exception(), LockLost)
     assert not Counter.objects.exists()
@@ -206,59 +214,59 @@ def test_a_release_waits_for_a_takeover_that_then_rolls_back(actor):
     taker, holder = actor(), actor()
     taker.enter(transaction.atomic())
     taker.do(take)
-    releasing = holder.start(lock.release)
-    until_blocked(releasing)
+    releasing = holder.start_waiting(lock.release)
     taker.roll_back()
     releasing.result()
     assert outcomes() == ["completed"]
 
 
-def test_a_renewal_that_lands_after_the_contender_has_looked_wins(other, monkeypatch):
+def test_a_renewal_that_lands_after_the_contender_has_looked_wins(other):
     lock = take()
     let_time_pass()
-    with after(monkeypatch, reads, "survey", lambda: other.do(lock.renew)), pytest.raises(LockHeld):
+    with after("THEN 2", lambda: other.do(lock.renew)), pytest.raises(LockHeld):
         take()
     assert outcomes() == []
 
 
 def test_a_takeover_during_the_sweep_does_not_make_it_miss_another_hold(other, monkeypatch):
-    take_many(["L1", "L2", "L3"])
-    let_time_pass()
-    expire = sweeping._expire
-
-    def overtaken(connection, ids):
-        monkeypatch.setattr(sweeping, "_expire", expire)
-        other.do(lambda: take(ids[0]))
-        return expire(connection, ids)
-
+    for loan_id in ("L1", "L2", "L3"):
+        take(loan_id)
+        let_time_pass()
     monkeypatch.setattr(sweeping, "BATCH", 2)
-    monkeypatch.setattr(sweeping, "_expire", overtaken)
-    assert locks.sweep() == 2
+    with after("LIMIT 2", lambda: other.do(take, "L1")):
+        assert locks.sweep() == 2
     assert not LoanInvoiceLock.objects.overdue().exists()
 
 
 @pytest.mark.row_locks
-def test_a_release_that_is_a_deadlocks_victim_is_retried(actor, monkeypatch):
+def test_a_release_does_not_deadlock_with_a_rival_that_locks_in_the_other_order(actor):
     batch = take_many(["L1", "L2"])
     rival, holder = actor(), actor()
-    codes = []
-    code_of = contention._code
-    monkeypatch.setattr(contention, "_code", lambda e: codes.append(code_of(e)) or codes[-1])
 
     def lock_row(loan_id):
         return list(LoanInvoiceLock.objects.select_for_update().filter(pk=loan_id))
 
     rival.enter(transaction.atomic())
-    # MariaDB rolls back the transaction that has done less; PostgreSQL the one that waited first.
-    rival.do(Counter.objects.bulk_create, [Counter() for _ in range(100)])
     rival.do(lock_row, "L2")
-    releasing = holder.start(batch.release)
-    until_blocked(releasing)
-    rival.do(lock_row, "L1")
-    rival.commit()
+    releasing = holder.start_waiting(batch.release)
+    with suppress(OperationalError):  # above READ COMMITTED, L1 has changed since its snapshot
+        rival.do(lock_row, "L1")
+    rival.roll_back()
     releasing.result()
-    assert set(codes) & {"40P01", 1213}
     assert outcomes("L1") == outcomes("L2") == ["completed"]
+
+
+@pytest.mark.row_locks
+def test_a_release_that_is_a_deadlocks_victim_is_retried():
+    def deadlock():
+        if connection.vendor == "mysql":
+            sql("SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213")
+        sql("DO $$ BEGIN RAISE deadlock_detected; END $$")
+
+    batch = take_many(range(5001))  # more than one statement takes
+    with after("INSERT", deadlock):
+        batch.release()
+    assert LoanLockHistory.objects.count() == 5001
     assert not LoanInvoiceLock.objects.held().exists()
 
 
@@ -284,7 +292,7 @@ def test_a_batch_tells_uncommitted_new_rows_from_free_loans(other):
     with pytest.raises(LockHeld) as refusal:
         take_many(range(300))
     assert refusal.value.holders == {17: None, 150: None}
-    assert not LoanInvoiceLock.objects.exists()
+    assert not LoanInvoiceLock.objects.held().exists()
     batch = take_many(range(300), skip_held=True)
     assert (len(batch), set(batch.skipped)) == (298, {17, 150})
 
@@ -305,3 +313,93 @@ def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other, actor):
 
     actor().do(run_batch)
     assert outcomes("L3") == ["completed"] * 2
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_skip_held_skips_no_free_loan_among_many_uncommitted_first_locks(other, in_transaction):
+    theirs = range(7, 2000, 50)
+    other.enter(transaction.atomic())
+    other.do(take_many, theirs)
+    with transaction.atomic() if in_transaction else ExitStack():
+        Counter.objects.create()
+        batch = take_many(range(2000), skip_held=True)
+    assert set(batch.skipped) == set(theirs)
+    assert len(batch) == LoanInvoiceLock.objects.held().count() == 1960
+    assert Counter.objects.exists()
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize("verb", ["renew", "resume"])
+def test_a_lease_starts_once_the_wait_for_a_guard_is_over(actor, verb):
+    lock, guarding, waiter = take(serial_no="S"), actor(), actor()
+    guarding.enter(lock.guard())
+    call = lock.renew if verb == "renew" else lambda: locks.resume("L1", serial_no="S")
+    waiting = waiter.start_waiting(call)
+    before_the_commit = reads.now(reads.database())
+    guarding.commit()
+    waiting.result()
+    assert locks.holder("L1").expires_at >= before_the_commit + timedelta(minutes=30)
+
+
+@pytest.mark.row_locks
+@pytest.mark.parametrize("ids", [["L1"], ["L1", "L2", "L3"]])
+def test_an_old_snapshot_does_not_let_a_stale_holder_into_its_guard(other, ids):
+    batch = take_many(ids)
+    let_time_pass()
+    if connection.vendor == "mysql":
+        sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with pytest.raises((LockLost, TransactionConflict)), transaction.atomic():
+        if connection.vendor == "postgresql":
+            sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        assert locks.holder("L1")  # fixes the snapshot
+        other.do(take)
+        with batch.guard():
+            pytest.fail("ran without its locks")
+
+
+@pytest.mark.row_locks
+def test_a_batchs_guard_notices_the_one_loan_that_was_taken_over(other):
+    batch = take_many(["L1", "L2", "L3"])
+    let_time_pass()
+    other.enter(transaction.atomic())
+    other.do(take, "L2")
+    with after("SKIP LOCKED", other.commit), pytest.raises(LockLost) as lost, batch.guard():
+        pytest.fail("ran without its locks")
+    assert lost.value.loan_ids == ["L2"]
+
+
+@only_on("mysql")
+def test_a_guard_commits_nothing_after_its_code_swallows_a_deadlock(actor):
+    first, second = Counter.objects.bulk_create([Counter(pk=1), Counter(pk=2)])
+    lock, rival = take(), actor()
+
+    def lock_row(counter):
+        return list(Counter.objects.select_for_update().filter(pk=counter.pk))
+
+    rival.enter(transaction.atomic())
+    # InnoDB rolls back the transaction that has done less.
+    rival.do(Counter.objects.bulk_create, [Counter(pk=pk) for pk in range(10, 110)])
+    rival.do(lock_row, second)
+    with pytest.raises(transaction.TransactionManagementError), lock.complete():
+        lock_row(first)
+        until_blocked(rival.start(lock_row, first))
+        with pytest.raises(OperationalError):
+            lock_row(second)
+        Counter.objects.create(pk=3)
+    assert locks.holder("L1") and not Counter.objects.filter(pk=3).exists()
+
+
+@pytest.mark.row_locks
+@STATES
+def test_a_refusal_by_an_uncommitted_holder_keeps_the_callers_work(other, state):
+    prepare(state)
+    other.enter(transaction.atomic())
+    other.do(take)
+    with transaction.atomic():
+        Counter.objects.create()
+        for ids in (["L1"], ["L0", "L1", "L2"]):
+            with pytest.raises(LockHeld):
+                take_many(ids)
+    assert Counter.objects.exists()
+    assert not LoanInvoiceLock.objects.exclude(pk="L1").exists()

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from loanlocks.sweeping import prune_history
+from loanlocks import locks
 
 
 class Command(BaseCommand):
@@ -17,4 +17,5 @@ class Command(BaseCommand):
     def handle(self, *args: Any, days: int, **options: Any) -> None:
         if not 0 <= days <= 36500:
             raise CommandError("--days must be between 0 and 36500.")
-        self.stdout.write(f"Deleted {prune_history(timedelta(days=days))} history row(s).")
+        deleted = locks.prune_history(timedelta(days=days))
+        self.stdout.write(f"Deleted {deleted} history row(s).")

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.utils.functional import Promise
 
-from . import conf
+from . import diagnostics, trades
 from .exceptions import InvalidLockRequest
-from .holds import LoanId
+from .trades import Duration
+from .values import LoanId, Terms
 
 MAX_IDENTIFIER = 64
 MAX_TEXT = 255
@@ -21,55 +22,57 @@ MAX_REASON = 1000
 MAX_BATCH = 100_000
 MAX_SECONDS = 366 * 24 * 3600
 
-Duration = float | timedelta
+# The serial of a trade that runs once per loan. It is part of the idempotency key: never change it.
+ONLY_SERIAL = "once"
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-class Terms(NamedTuple):
-    trade_code: str
-    serial_no: str
-    description: str
-    locked_by: str
-    api_user: str
-    lease: int  # microseconds
-    once: bool
-    keep: bool
-    # Tells this grant from one that was rolled back and had the same version and serial.
-    grant_id: int
-
-
-def for_grant(
-    *,
+def terms(
     trade_code: str,
-    serial_no: LoanId | None = None,
-    description: str = "",
-    locked_by: Any = "",
-    timeout: Duration | None = None,
-    api_user: str = "",
+    serial_no: LoanId | None,
+    description: str,
+    locked_by: Any,
+    timeout: Duration | None,
+    api_user: str,
 ) -> Terms:
     code = identifier(trade_code, "trade_code")
-    trade = conf.trade(code)
-    if serial_no is None and trade.once:
+    trade = trades.get(code)
+    if trade is None:
+        known = ", ".join(trades.configured() or ()) or "none"
+        raise InvalidLockRequest(f"Unknown trade_code {code!r}; LOANLOCKS_TRADES has {known}.")
+    if timeout is None:
+        timeout = trade.timeout or trades.default_timeout()
+    # A client of the HTTP API can die while the web process that took its lock lives on.
+    keep_alive = None if api_user else trade.keep_alive
+    return Terms(
+        trade_code=code,
+        serial_no=_serial(serial_no, code, trade),
+        description=text(description, "description"),
+        locked_by=person(locked_by, "locked_by"),
+        origin=diagnostics.origin(api_user),
+        api_user=api_user,
+        lease=lease(timeout),
+        once=bool(trade.once),
+        once_per_loan=trade.once == "loan",
+        keep=trade.hold_on_failure,
+        keep_alive=lease(keep_alive, "keep_alive") if keep_alive else None,
+        reconcile=trade.reconcile,
+        reconcile_for=lease(trade.reconcile_for, "reconcile_for") if trade.reconcile else None,
+        grant_id=new_grant_id(),
+    )
+
+
+def _serial(given: LoanId | None, code: str, trade: trades.Trade) -> str:
+    if given is not None:
+        return identifier(given, "serial_no")
+    if trade.once == "loan":
+        return ONLY_SERIAL
+    if trade.once:
         raise InvalidLockRequest(
             f"{code} runs once per serial, so it needs a serial_no that a retry would repeat."
         )
-    if timeout is None:
-        timeout = trade.timeout or conf.default_timeout()
-    return Terms(
-        trade_code=code,
-        serial_no=secrets.token_hex(16)
-        if serial_no is None
-        else identifier(serial_no, "serial_no"),
-        description=text(description, "description"),
-        locked_by=person(locked_by, "locked_by"),
-        api_user=api_user,
-        lease=lease(timeout),
-        once=trade.once,
-        keep=trade.hold_on_failure,
-        grant_id=new_grant_id(),
-    )
+    return secrets.token_hex(16)
 
 
 def new_grant_id() -> int:
@@ -112,7 +115,7 @@ def text(value: object, name: str, limit: int = MAX_TEXT) -> str:
     value = str(value)
     if len(value) > limit:
         raise InvalidLockRequest(f"{name} has {len(value)} characters; the limit is {limit}.")
-    if UNSTORABLE.search(value):
+    if diagnostics.UNSTORABLE.search(value):
         raise InvalidLockRequest(f"{name} contains a NUL or a lone surrogate.")
     return value
 
@@ -120,6 +123,20 @@ def text(value: object, name: str, limit: int = MAX_TEXT) -> str:
 def person(value: Any, name: str) -> str:
     """A name, or a user's."""
     return text(str(value.get_username()) if hasattr(value, "get_username") else value, name)
+
+
+def signature(by: Any, reason: object) -> tuple[str, str]:
+    """Who overrules a hold's owner, and why. The history needs both."""
+    name, why = person(by, "by"), text(reason, "reason", MAX_REASON).strip()
+    if not name or not why:
+        raise InvalidLockRequest("This needs `by` and a `reason`, for the history.")
+    return name, why
+
+
+def boolean(value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidLockRequest(f"{name} must be True or False.")
+    return value
 
 
 def version(value: object) -> int:
@@ -148,3 +165,7 @@ def lease(timeout: object, name: str = "timeout") -> int:
     if microseconds < 1000:
         raise InvalidLockRequest(f"{name} must be at least a millisecond.")
     return microseconds
+
+
+def default_lease() -> int:
+    return lease(trades.default_timeout(), "LOANLOCKS_TIMEOUT")
