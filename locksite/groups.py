@@ -16,7 +16,7 @@ READING_LOANS = [
 GROUPS = {
     "Reviewers": REVIEWING,
     "Review leads": [*REVIEWING, "reviewlocks.view_board", "reviewlocks.force_release"],
-    "Loan staff": [*READING_LOANS, "lending.add_loan", "lending.trade"],
+    "Loan staff": [*READING_LOANS, "lending.add_loan", "lending.trade", "loanlocks.reconcile"],
     "Auditors": [
         *READING_LOANS,
         "exams.view_examreport",

@@ -135,10 +135,12 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_ACKS_LATE = True  # the trades are safe to deliver twice
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+_SWEEP_EVERY = env.float("LOANLOCKS_SWEEP_EVERY", 30)
 CELERY_BEAT_SCHEDULE = {
-    "sweep-loan-locks": {
-        "task": "loanlocks.tasks.sweep",
-        "schedule": env.float("LOANLOCKS_SWEEP_EVERY", 300),
+    "sweep-loan-locks": {"task": "loanlocks.tasks.sweep", "schedule": _SWEEP_EVERY},
+    "reconcile-earlier-payouts": {
+        "task": "locksite.lending.tasks.reconcile_earlier_payouts",
+        "schedule": _SWEEP_EVERY,
     },
     # Again each hour until morning, for the loans that were held.
     "nightly-interest": {
@@ -150,8 +152,13 @@ CELERY_BEAT_SCHEDULE = {
 
 LOANLOCKS_TIMEOUT = env.int("LOANLOCKS_TIMEOUT", 1800)
 LOANLOCKS_TRADES = {
-    "DISBURSE": {"label": _("Disbursement"), "hold_on_failure": True, "once": True},
-    "SETTLE": {"label": _("Settlement")},
+    "DISBURSE": {
+        "label": _("Disbursement"),
+        "hold_on_failure": True,
+        "once": "loan",
+        "keep_alive": 30,
+        "reconcile": "locksite.lending.trades.pay_out",
+    },
     "REPAY": {"label": _("Repayment"), "once": True},
     "WRITE_OFF": {"label": _("Write-off")},
     "REVERSE": {"label": _("Reversal"), "once": True},

@@ -4,25 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
-from itertools import chain
 from typing import Any
 
-from django.db import connection
 from django.db.models import QuerySet
-from django.db.models.expressions import RawSQL
-from django.utils import timezone
 from django.utils.translation import gettext_noop
 
 from loanlocks import locks
 from loanlocks.exceptions import LockHeld
 
+from . import bulk
 from .models import CENT, MAX_BALANCE, InterestChunk, InterestRun, Loan, Posting
 
-CHUNK = 500
+CHUNK = 2000
 PENALTY_RATE = Decimal(18)  # percent a year, once the loan is past due
 INTEREST, PENALTY = Posting.Kind.INTEREST.value, Posting.Kind.PENALTY.value
-
-Charges = dict[str, Decimal]  # by kind of posting
 
 
 @dataclass
@@ -47,19 +42,22 @@ def chunks(day: date = date.max) -> Iterator[list[int]]:
         last = chunk[-1]
 
 
-def charges(loan: Any, day: date) -> Charges:
+def charges(loan: Any, day: date) -> list[bulk.Entry]:
     if loan.annual_rate is None:
         raise ValueError(gettext_noop("The loan has no interest rate."))
-    rates = {INTEREST: loan.annual_rate}
+    interest = _for_one_day(loan.balance, loan.annual_rate)
+    entries, balance = [(loan.pk, INTEREST, interest)], loan.balance + interest
     if day > loan.due_on:
-        rates[PENALTY] = PENALTY_RATE
-    amounts = {
-        kind: (loan.balance * rate / 36500).quantize(CENT, ROUND_HALF_UP)
-        for kind, rate in rates.items()
-    }
-    if loan.balance + sum(amounts.values()) > MAX_BALANCE:
+        penalty = _for_one_day(loan.balance, PENALTY_RATE)
+        entries.append((loan.pk, PENALTY, penalty))
+        balance += penalty
+    if balance > MAX_BALANCE:
         raise ValueError(gettext_noop("The balance would be too large to store."))
-    return amounts
+    return entries
+
+
+def _for_one_day(balance: Decimal, percent_a_year: Decimal) -> Decimal:
+    return (balance * percent_a_year / 36500).quantize(CENT, ROUND_HALF_UP)
 
 
 def accrue(loan_ids: Sequence[int], day: date, run_id: int | None = None) -> InterestChunk:
@@ -74,25 +72,26 @@ def post(loan_ids: Sequence[int], day: date, by: Any = "nightly run") -> Accrual
     batch = locks.acquire_many(
         loan_ids, trade_code="INTEREST", serial_no=serial, locked_by=by, skip_held=True
     )
-    with batch, batch.guard():
+    with batch, batch.complete():
         # Plain rows: making 100,000 model instances would take longer than all the rest.
         rows = due(day).filter(pk__in=batch.loan_ids)
         columns = ("pk", "balance", "annual_rate", "due_on")
         loans = {loan.pk: loan for loan in rows.values_list(*columns, named=True)}
-        charged: dict[int, Charges] = {}
+        entries: list[bulk.Entry] = []
         for lock in batch:
-            try:
-                if lock.loan_id in loans:
-                    charged[lock.loan_id] = charges(loans[lock.loan_id], day)
-                    continue
+            loan = loans.get(lock.loan_id)
+            if loan is None:
                 accrual.not_due.append(lock.loan_id)
+                lock.release(failed=True)  # so that the day can still be accrued on it later
+                continue
+            try:
+                entries += charges(loan, day)
             except Exception as error:  # one bad loan must not stop the book
-                accrual.failed[lock.loan_id] = str(error)
-            lock.release(failed=True)  # so that the day can still be accrued on it later
-        if charged:
-            _write(charged, serial)
-        batch.release()
-    accrual.done = list(charged)
+                accrual.failed[loan.pk] = str(error)
+                lock.release(failed=True)
+            else:
+                accrual.done.append(loan.pk)
+        bulk.post_many(entries, serial)
     for loan_id, refusal in batch.skipped.items():
         if isinstance(refusal, LockHeld):
             accrual.skipped[int(loan_id)] = refusal.holder.trade_code if refusal.holder else ""
@@ -113,22 +112,3 @@ def record(run_id: int, first_loan: int, accrual: Accrual) -> InterestChunk:
         "failed": accrual.failed,
     }
     return save(run_id=run_id, first_loan=first_loan, defaults=result)[0]
-
-
-def _write(charged: dict[int, Charges], serial: str) -> None:
-    """Two plain statements: bulk_create() and bulk_update() take several times as long."""
-    now = connection.ops.adapt_datetimefield_value(timezone.now())
-    postings = [
-        (loan_id, kind, amount, serial, now)
-        for loan_id, amounts in charged.items()
-        for kind, amount in amounts.items()
-    ]
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "INSERT INTO lending_posting (loan_id, kind, amount, serial_no, created_at, note) "
-            "VALUES " + ", ".join(["(%s, %s, %s, %s, %s, '')"] * len(postings)),
-            list(chain(*postings)),
-        )
-    totals = [(loan_id, sum(amounts.values())) for loan_id, amounts in charged.items()]
-    added = RawSQL(f"balance + CASE id {'WHEN %s THEN %s ' * len(totals)}END", list(chain(*totals)))
-    Loan.objects.filter(pk__in=charged).update(balance=added)

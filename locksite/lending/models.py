@@ -117,7 +117,7 @@ class InterestRun(models.Model):
 
 
 class InterestChunk(models.Model):
-    """What a run did with up to 500 loans."""
+    """What a run did with one chunk of loans."""
 
     run = models.ForeignKey(InterestRun, models.CASCADE, related_name="chunks", db_index=False)
     first_loan = models.BigIntegerField(_("first loan"))

@@ -1,4 +1,4 @@
-"""The trades on one loan or a pool. Each takes the lock, checks the loan, and posts in guard()."""
+"""The trades on a loan or a pool. Each takes the lock, checks the loan, and posts in complete()."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -27,40 +27,26 @@ class PoolRefused(Refused):
         self.reasons = reasons
 
 
-def disbursement_serial(loan_id: int) -> str:
-    # The same for every attempt, whoever makes it, so that `once` and the bank see a repeat.
-    return f"disburse-{loan_id}"
-
-
 def disburse(loan_id: int, by: Any = "") -> None:
     loan = Loan.objects.get(pk=loan_id)
-    serial = disbursement_serial(loan_id)
-    with locks.acquire(loan_id, trade_code="DISBURSE", serial_no=serial, locked_by=by) as lock:
-        loan.refresh_from_db()
-        if loan.status != Status.APPROVED:
-            lock.release(failed=True)  # no money has moved, so staff have nothing to look into
-            raise Refused(_("Only an approved loan can be disbursed."))
-        bank.pay(loan, idempotency_key=lock.serial_no)
-        with lock.guard():
-            _post(loan, Kind.DISBURSEMENT, loan.principal, serial)
-            lock.release()
-
-
-def settle(loan_id: int, by: Any = "") -> None:
-    """Finish a disbursement that broke off, according to what the bank says happened."""
-    serial = disbursement_serial(loan_id)
-    hold = locks.holder(loan_id)
-    if hold and hold.serial_no == serial and hold.needs_attention:
-        lock = locks.resume(loan_id, serial_no=serial)
-    else:  # staff may have force-released it
-        lock = locks.acquire(loan_id, trade_code="SETTLE", locked_by=by)
-    with lock, lock.guard():
-        loan, paid = Loan.objects.get(pk=loan_id), bank.has_paid(serial)
-        if paid and loan.status == Status.APPROVED:
-            _post(loan, Kind.DISBURSEMENT, loan.principal, serial)
-        lock.release(failed=not paid)
+    with locks.acquire(loan.pk, trade_code="DISBURSE", locked_by=by) as lock:
+        paid = pay_out(lock)
     if not paid:
-        raise Refused(_("The bank has not paid this loan out. It can be disbursed."))
+        raise Refused(_("Only an approved loan can be disbursed."))
+
+
+def pay_out(lock: locks.Lock) -> bool:
+    """Pay and post. After a crash or a timeout, the sweep runs this again: see LOANLOCKS_TRADES."""
+    loan = Loan.objects.get(pk=lock.loan_id)
+    if loan.status != Status.APPROVED:
+        lock.release(failed=True)
+        return False
+    key = loan.earlier_bank_key or lock.idempotency_key
+    if not bank.has_paid(key):  # staff may try again days later, when the key no longer protects
+        bank.pay(loan, idempotency_key=key)
+    with lock.complete():
+        _post(loan, Kind.DISBURSEMENT, loan.principal, key)
+    return True
 
 
 def repay(loan_id: int, amount: Decimal, reference: str, by: Any = "", again: bool = False) -> None:
@@ -70,21 +56,19 @@ def repay(loan_id: int, amount: Decimal, reference: str, by: Any = "", again: bo
     """
     serial = _repayment_serial(loan_id, reference, again)
     lock = locks.acquire(loan_id, trade_code="REPAY", serial_no=serial, locked_by=by)
-    with lock, lock.guard():
+    with lock, lock.complete():
         _repayment_serial(loan_id, reference, again)  # now that nobody else can book it
         loan = _active(Loan.objects.get(pk=loan_id))
         if not 0 < amount <= loan.balance:
             raise Refused(_("A repayment must be above zero and no more than the balance."))
         _post(loan, Kind.REPAYMENT, -amount, reference)
-        lock.release()
 
 
 def write_off(loan_id: int, by: Any = "", seen: str | None = None) -> None:
     """`seen` is the loan's fingerprint on the page where somebody decided this."""
-    with locks.acquire(loan_id, trade_code="WRITE_OFF", locked_by=by) as lock, lock.guard():
+    with locks.acquire(loan_id, trade_code="WRITE_OFF", locked_by=by) as lock, lock.complete():
         loan = _active(Loan.objects.get(pk=loan_id), seen)
         _post(loan, Kind.WRITE_OFF, -loan.balance, lock.serial_no)
-        lock.release()
 
 
 def reverse(posting_id: int, by: Any = "") -> None:
@@ -94,21 +78,21 @@ def reverse(posting_id: int, by: Any = "") -> None:
         raise Refused(_("Only a repayment, a write-off, interest or a penalty can be reversed."))
     serial = f"reverse-{posting.pk}"
     lock = locks.acquire(posting.loan_id, trade_code="REVERSE", serial_no=serial, locked_by=by)
-    with lock, lock.guard():
+    with lock, lock.complete():
         loan = Loan.objects.get(pk=posting.loan_id)
         if loan.status == Status.WRITTEN_OFF and posting.kind != Kind.WRITE_OFF:
             raise Refused(_("Reverse the write-off first."))
         if not 0 <= loan.balance - posting.amount <= MAX_BALANCE:
             raise Refused(_("The balance would be below zero, or too large to store."))
         _post(loan, Kind.REVERSAL, -posting.amount, serial)
-        lock.release()
 
 
 def transfer(
     loan_ids: Sequence[int], buyer: str, by: Any = "", seen: Mapping[int, str] | None = None
 ) -> None:
     """Sell a pool of loans: all of them, or none. `seen` has each loan's fingerprint."""
-    with locks.acquire_many(loan_ids, trade_code="TRANSFER", locked_by=by) as batch, batch.guard():
+    batch = locks.acquire_many(loan_ids, trade_code="TRANSFER", locked_by=by)
+    with batch, batch.complete():
         pool = Loan.objects.filter(pk__in=loan_ids)
         reasons = {
             loan.pk: reason
@@ -122,7 +106,6 @@ def transfer(
             Posting(loan_id=pk, kind=Kind.TRANSFER, amount=0, serial_no=batch.serial_no, note=buyer)
             for pk in batch.loan_ids
         )
-        batch.release()
 
 
 def _repayment_serial(loan_id: int, reference: str, again: bool) -> str:

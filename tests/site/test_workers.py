@@ -20,8 +20,6 @@ from tests.actors import environment, process, worker
 from tests.loans.helpers import let_time_pass
 from tests.servers import eventually
 
-from .pages import run
-
 STALLING = "--include=tests.site.stalling"
 
 
@@ -29,13 +27,17 @@ def drained():
     return not client.redis().exists("locksite:celery", "locksite:unacked")
 
 
+def beat(directory):
+    command = ["-m", "celery", "--app=locksite.celery", "beat", f"--schedule={directory}/schedule"]
+    return process(*command, env=environment(LOANLOCKS_SWEEP_EVERY="0.5"))
+
+
 def test_beat_and_worker_free_a_timed_out_lock(transactional_db, tmp_path):
-    assert app.conf.beat_schedule["sweep-loan-locks"]["schedule"] == 300
+    assert app.conf.beat_schedule["sweep-loan-locks"]["schedule"] == 30
     locks.acquire("L1", trade_code="TRANSFER")
     locks.acquire("L2", trade_code="TRANSFER")
     let_time_pass(1801, loan_id="L1")
-    beat = ["-m", "celery", "--app=locksite.celery", "beat", f"--schedule={tmp_path}/schedule"]
-    with worker(), process(*beat, env=environment(LOANLOCKS_SWEEP_EVERY="0.5")):
+    with worker(), beat(tmp_path):
         eventually(lambda: locks.holder("L1") is None, 90)
     assert LoanLockHistory.objects.get().outcome == "expired"
     assert locks.holder("L2")
@@ -50,17 +52,16 @@ def test_a_disbursement_delivered_50_times_posts_once(make_loans):
     assert (Posting.objects.count(), BankPayment.objects.get().requests) == (1, 1)
 
 
-def test_a_worker_killed_after_paying_leaves_the_loan_for_staff(make_loans, staff, tmp_path):
+def test_a_payout_whose_worker_is_killed_after_paying_settles_itself(make_loans, tmp_path):
     (loan,) = make_loans(status="approved")
     tasks.disburse.delay(loan)
     with worker(STALLING, STALLED=str(tmp_path / "stalled")):
         eventually((tmp_path / "stalled").exists, 90)
-    let_time_pass()
-    assert locks.sweep() == 0
     tasks.disburse(loan)  # the broker delivers it again
-    assert locks.holder(loan).needs_attention and not Posting.objects.exists()
-    run(staff, "settle", loan)
-    assert locks.holder(loan) is None
+    assert not Posting.objects.exists()
+    let_time_pass(31)  # the trade's keep_alive
+    with worker(), beat(tmp_path):
+        eventually(lambda: locks.holder(loan) is None, 90)
     assert (Posting.objects.count(), BankPayment.objects.get().requests) == (1, 1)
 
 

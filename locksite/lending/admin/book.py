@@ -6,9 +6,11 @@ from decimal import Decimal
 from typing import Any
 
 from django.contrib import admin
+from django.urls import reverse
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from loanlocks.models import LoanInvoiceLock
+from loanlocks import locks
 from locksite.search import NumberSearchMixin
 from locksite.submissions import AddOnceMixin, Result
 
@@ -37,7 +39,7 @@ class LoanAdmin(AddOnceMixin, NumberSearchMixin, BookAdmin):
     search_fields = ["borrower"]
     ordering = ["id"]
     form = LoanForm
-    actions = ["disburse", "settle", "repay", "write_off", "transfer", "accrue_interest"]
+    actions = ["disburse", "repay", "write_off", "transfer", "accrue_interest"]
 
     def has_add_permission(self, request: Any) -> bool:
         return request.user.has_perm("lending.add_loan")
@@ -54,29 +56,32 @@ class LoanAdmin(AddOnceMixin, NumberSearchMixin, BookAdmin):
 
     def get_changelist_instance(self, request: Any) -> Any:
         changelist = super().get_changelist_instance(request)
-        loans = {str(loan.pk): loan for loan in changelist.result_list}
-        held: Any = LoanInvoiceLock.objects.held().filter(pk__in=loans).with_state()
-        for row in held:
-            loans[row.pk].held_by = row
+        holds = locks.holders(loan.pk for loan in changelist.result_list)
+        for loan in changelist.result_list:
+            loan.hold = holds.get(loan.pk)
+            loan.hold_is_viewable = request.user.has_perm("loanlocks.view_loaninvoicelock")
         return changelist
 
     @admin.display(description=_("lock"))
-    def lock(self, loan: Loan) -> str:
-        row = getattr(loan, "held_by", None)
-        if row is None:
+    def lock(self, loan: Any) -> str:
+        if loan.hold is None:
             return ""
-        trade = results.trade_label(row.lock_trade_code)
-        return f"{trade} ({_('needs attention')})" if row.needs_attention else trade
+        text = results.trade_label(loan.hold.trade_code)
+        if loan.hold.needs_attention:
+            text = _("%(trade)s (needs attention)") % {"trade": text}
+        if not loan.hold_is_viewable:
+            return text
+        page = reverse("admin:loanlocks_loaninvoicelock_change", args=[loan.pk])
+        return format_html('<a href="{}">{}</a>', page, text)
 
     @trade_action(_("Disburse"))
     def disburse(self, user: Any, loans: list[Loan]) -> Results:
-        done = _("Paid out and posted.")
-        yield from results.of_each(loans, lambda loan: trades.disburse(loan.pk, user), done)
-
-    @trade_action(_("Settle a broken-off disbursement"))
-    def settle(self, user: Any, loans: list[Loan]) -> Results:
-        done = _("Paid out and posted.")
-        yield from results.of_each(loans, lambda loan: trades.settle(loan.pk, user), done)
+        yield from results.of_each(
+            loans,
+            lambda loan: trades.disburse(loan.pk, user),
+            _("Paid out and posted."),
+            results.explain_payout,
+        )
 
     @trade_action(_("Book a repayment"), RepaymentForm, most=1)
     def repay(

@@ -14,7 +14,7 @@ from loanlocks.exceptions import AlreadyCompleted, LockHeld, LockLost
 from locksite.submissions import Result
 
 from ..interest import Accrual
-from ..models import Loan
+from ..models import Loan, Posting
 from ..trades import PoolRefused, Refused
 
 logger = logging.getLogger(__name__)
@@ -25,13 +25,18 @@ def trade_label(code: str) -> str:
     return str(trades.get(code, {}).get("label") or code or _("another trade"))
 
 
-def of_each(rows: Sequence[Any], trade: Callable[[Any], None], done: Any) -> Iterator[Result]:
+def of_each(
+    rows: Sequence[Any],
+    trade: Callable[[Any], None],
+    done: Any,
+    explain_row: Callable[[Exception, Any], tuple[int, str]] | None = None,
+) -> Iterator[Result]:
     """Run the trade on each row. One's failure does not stop the next."""
     for row in rows:
         try:
             trade(row)
         except Exception as error:
-            level, text = explain(error)
+            level, text = explain_row(error, row) if explain_row else explain(error)
             yield Result(level, str(row), text)
         else:
             yield Result(SUCCESS, str(row), str(done))
@@ -77,6 +82,25 @@ def of_interest(loans: Sequence[Loan], accrue: Callable[[], Accrual]) -> Iterato
 
 def skipped_for(trade_code: str) -> str:
     return _("Skipped: held by %(trade)s.") % {"trade": trade_label(trade_code)}
+
+
+def explain_payout(error: Exception, loan: Loan) -> tuple[int, str]:
+    if isinstance(error, AlreadyCompleted):
+        if loan.postings.filter(kind=Posting.Kind.DISBURSEMENT).exists():
+            return WARNING, _("It has already been paid out.")
+        return ERROR, _(
+            "The lock history says that it was paid out, but nothing is posted. Correct that "
+            "answer there, and disburse again: a payment that the bank has made is not repeated."
+        )
+    if not isinstance(error, Refused | LockHeld | LockLost):
+        hold = locks.holder(loan.pk)
+        if hold and hold.trade_code == "DISBURSE":
+            text = _(
+                "The payout broke off with %(error)s. The loan stays locked, and will be "
+                "reconciled with the bank automatically."
+            )
+            return ERROR, text % {"error": type(error).__name__}
+    return explain(error)
 
 
 def explain(error: Exception) -> tuple[int, str]:
