@@ -68,7 +68,8 @@ def problems(using: str, migrating: bool = False) -> Iterator[Problem]:
 
 def _classic_columns(db: Backend, columns: dict[str, Any]) -> Iterator[Problem]:
     for name, kind in CLASSIC.items():
-        wanted = LoanInvoiceLock._meta.get_field(name).db_type(db.connection)  # type: ignore[union-attr]
+        field: Any = LoanInvoiceLock._meta.get_field(name)
+        wanted = field.db_type(db.connection)
         if name not in columns:
             yield f"It has no column {name}.", f"ALTER TABLE {TABLE} ADD COLUMN {name} {wanted};"
         elif db.enforces_types and _field_type(db, columns[name]) not in KINDS[kind]:

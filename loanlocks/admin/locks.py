@@ -167,17 +167,13 @@ class LoanInvoiceLockAdmin(ReconcileMixin, ForceReleaseMixin, ReadOnlyAdmin):
             raise PermissionDenied
         rows: Any = super().get_queryset(request)
         by_trade = list(rows.by_trade())
-        overdue = [trade for trade in by_trade if trade["overdue_since"]]
-        oldest = min((trade["overdue_since"] for trade in overdue), default=None)
-        now = overdue and overdue[0]["now"]
-        late = oldest and now.timestamp() - oldest.timestamp() > SWEEP_IS_LATE
         context = {
             "title": _("Loan locks"),
             "counts": [
                 (name, STATES[name], sum(trade[column] for trade in by_trade))
                 for name, column in COUNTED.items()
             ],
-            "sweep_late_by": late and duration(oldest, now),
+            "sweep_late_by": _sweep_late_by(by_trade),
         }
         return super().changelist_view(request, context | (extra_context or {}))
 
@@ -224,6 +220,15 @@ class LoanInvoiceLockAdmin(ReconcileMixin, ForceReleaseMixin, ReadOnlyAdmin):
             may_force=self.has_force_release_permission(request),
             may_reconcile=self.has_reconcile_permission(request),
         )
+
+
+def _sweep_late_by(by_trade: list[dict[str, Any]]) -> str | None:
+    """How long the oldest hold has been overdue, if a running sweep would have ended it."""
+    overdue = [(t["overdue_since"], t["now"]) for t in by_trade if t["overdue_since"]]
+    if not overdue:
+        return None
+    since, now = min(overdue)
+    return duration(since, now) if now.timestamp() - since.timestamp() > SWEEP_IS_LATE else None
 
 
 def _if_held(row: Any, value: Any) -> Any:

@@ -1,15 +1,18 @@
 import csv
+import io
 import re
 from datetime import UTC, datetime
 
+import openpyxl
 import pytest
 
 from loanlocks import locks
+from loanlocks.admin import export
 from loanlocks.admin.base import CappedPaginator
 from loanlocks.models import LoanInvoiceLock, LoanLockHistory
 from tests.conftest import signed_in
 
-from .helpers import let_time_pass, outcomes, take, take_many
+from .helpers import fail, force, let_time_pass, outcomes, take, take_many
 
 LOCKS = "/admin/loanlocks/loaninvoicelock/"
 HISTORY = "/admin/loanlocks/loanlockhistory/"
@@ -115,6 +118,65 @@ def test_the_export_follows_the_filters_and_keeps_text_as_text(staff):
     (row,) = csv.DictReader(response.getvalue().decode("utf-8-sig").splitlines())
     assert (row["loan_id"], row["description"], row["outcome"]) == ("'=1+1", "放款", "failed")
     assert row["ended_at"].endswith("+00:00")
+
+
+def test_a_spreadsheet_keeps_ids_as_text_and_times_in_the_pages_zone(staff, settings):
+    settings.TIME_ZONE = "Asia/Shanghai"
+    take(1234567890123456789, serial_no="007", description="=1+1").release()
+    LoanLockHistory.objects.update(ended_at=datetime(2026, 3, 1, 18, tzinfo=UTC))
+    file = io.BytesIO(staff.get(HISTORY + "export-xlsx/").getvalue())
+    row = {name.value: cell for name, cell in openpyxl.load_workbook(file).active.columns}
+    texts = [row[name] for name in ("loan_id", "serial_no", "description")]
+    assert [cell.value for cell in texts] == ["1234567890123456789", "007", "=1+1"]
+    assert {cell.data_type for cell in texts} == {"s"}
+    assert row["ended_at"].value == datetime(2026, 3, 2, 2)
+
+
+def test_more_rows_than_a_sheet_holds_get_a_message(staff, monkeypatch):
+    monkeypatch.setattr(export, "SHEET_ROWS", 3)
+    take_many(range(3)).release()
+    assert staff.get(HISTORY + "export-xlsx/").getvalue().startswith(b"PK")
+    take().release()
+    assert "A sheet holds 3 rows" in staff.get(HISTORY + "export-xlsx/", follow=True).text
+
+
+def test_last_months_forced_releases_can_be_selected_and_exported(staff, settings):
+    settings.TIME_ZONE = "Asia/Shanghai"
+    for name, month, day, hour in [("jan", 1, 31, 15), ("feb1", 1, 31, 16), ("feb28", 2, 28, 15)]:
+        take(name).release()
+        take(name)
+        force(name)
+        ended = datetime(2026, month, day, hour, 30, tzinfo=UTC)
+        LoanLockHistory.objects.filter(loan_id=name).update(ended_at=ended)
+    query = "?since=2026-02-01&until=2026-02-28&outcome__exact=forced"
+    rows = staff.get(HISTORY + query).context["cl"].result_list
+    assert [row.loan_id for row in rows] == ["feb28", "feb1"]
+    assert staff.get(HISTORY + "export/" + query).getvalue().count(b"\n") == 3
+    assert "Enter a valid date" in staff.get(HISTORY + "?since=soon").text
+
+
+@pytest.mark.parametrize("typed", ["1", "%231", "+1+"])
+def test_searching_for_a_loans_id_finds_that_loan_alone(staff, typed):
+    take_many(range(1, 26))
+    assert listed(staff, f"?q={typed}") == ["1"]
+
+
+def test_a_user_who_may_see_only_the_history_can_follow_its_links(make_user):
+    fail(take(trade_code="ONCE", serial_no="S"))
+    take(serial_no="current-serial")
+    auditor = signed_in(make_user("auditor", "loanlocks.view_loanlockhistory", is_staff=True))
+    assert LOCKS + "L1/change/" in auditor.get(HISTORY).text
+    page = auditor.get(LOCKS + "L1/change/")
+    assert "no answer from the bank" in page.text
+    assert "current-serial" not in page.text
+
+
+def test_the_history_shows_a_trades_label_and_is_translated(staff):
+    take(trade_code="PAY", serial_no="S")
+    force(completed=True)
+    page = staff.get(HISTORY, headers={"Accept-Language": "zh-hans"}).text
+    assert "Pay out" in page
+    assert not any(word in page for word in ("Forced", "trade completed", "Ended from"))
 
 
 def test_a_long_list_says_that_its_count_is_a_floor_and_pages_past_it(staff, monkeypatch):

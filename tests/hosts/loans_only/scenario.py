@@ -1,4 +1,5 @@
-from django.contrib.auth.models import User
+from django.conf import settings
+from django.contrib.auth.models import Group, User
 from django.core.checks import run_checks
 from django.db import connections
 from django.test import TransactionTestCase
@@ -23,6 +24,22 @@ class Scenario(TransactionTestCase):
         assert (locks.holder(2), locks.sweep()) == (None, 0)
         assert LoanLockHistory.objects.using("ledger").count() == 3
         assert not LoanInvoiceLock.objects.using("default").exists()
+
+    def test_a_holder_reads_from_the_primary(self):
+        Group.objects.create(name="0")  # the replica never gets it
+        for _ in range(30):
+            with locks.acquire(1, trade_code="PAY") as lock, lock.guard():
+                balance = Group.objects.get()
+                balance.name = str(int(balance.name) + 1)
+                balance.save()
+        assert Group.objects.using("default").get().name == "30"
+        assert not Group.objects.exists()
+
+    def test_a_check_asks_for_the_router_to_come_first(self):
+        ours, theirs = settings.DATABASE_ROUTERS
+        for routers in ([theirs], [theirs, ours]):
+            with self.settings(DATABASE_ROUTERS=routers):
+                assert "loanlocks.W007" in [message.id for message in run_checks()]
 
     def test_a_check_says_what_guard_covers(self):
         (warning,) = run_checks()

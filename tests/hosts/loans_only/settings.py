@@ -14,7 +14,8 @@ class Router:
         return "ledger" if model._meta.app_label == "loanlocks" else None
 
     def db_for_read(self, model, **hints):
-        return "replica" if model._meta.app_label == "loanlocks" else None
+        stale = model._meta.app_label == "loanlocks" or model.__name__ == "Group"
+        return "replica" if stale else None
 
 
-DATABASE_ROUTERS = [Router()]
+DATABASE_ROUTERS = ["loanlocks.routers.PrimaryWhileLocked", Router()]
