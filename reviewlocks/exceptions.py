@@ -1,4 +1,6 @@
-from .claims import Holder
+from collections.abc import Sequence
+
+from .values import Holder
 
 
 class ReviewLockError(Exception):
@@ -42,6 +44,32 @@ class ReportChanged(ReviewLockError):
     """The report is no longer what the reviewer was shown."""
 
     code = "report_changed"
+
+    def __init__(self, message: str, fields: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.fields = list(fields)
+
+
+class StillInQueue(ReviewLockError):
+    """`decide` left the report in its queue, so the decision was rolled back."""
+
+    code = "still_in_queue"
+
+
+class CannotUndo(ReviewLockError):
+    """The decision stands. The message says why, in the user's language."""
+
+    code = "cannot_undo"
+
+
+class DecisionRefused(ReviewLockError):
+    """The service behind a RemoteQueue said no. `final` means that it takes no other decision."""
+
+    code = "decision_refused"
+
+    def __init__(self, message: str, final: bool = False) -> None:
+        super().__init__(message)
+        self.final = final
 
 
 class UnknownQueue(ReviewLockError, LookupError):

@@ -5,16 +5,24 @@ from django.utils.translation import gettext_lazy as _
 
 
 class ReviewEvent(models.Model):
-    """A decision, a skip made on the page, or a forced release."""
+    """One thing that happened to a report."""
 
     class Kind(models.TextChoices):
-        DECISION = "decision", _("Decision")
-        SKIP = "skip", _("Skip")
+        OPENED = "opened", _("Opened")
+        RELEASED = "released", _("Released")
+        SKIP = "skip", _("Skipped")
+        HANDED_OVER = "handed_over", _("Handed over")
+        DECISION = "decision", _("Decided")
+        UNDONE = "undone", _("Undone")
         FORCED = "forced", _("Forced release")
+        EDITED = "edited", _("Edited in the admin")
 
     created_at = models.DateTimeField(_("time"), default=timezone.now, db_index=True)
     kind = models.CharField(_("kind"), max_length=16, choices=Kind)
     queue = models.CharField(_("queue"), max_length=64)
+    # The label of the model, or remote queue, that `report_id` belongs to. Where it is blank,
+    # the queue's name tells.
+    subject = models.CharField(max_length=255, default="", db_default="", editable=False)
     report_id = models.CharField(_("report"), max_length=255)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False
@@ -22,12 +30,23 @@ class ReviewEvent(models.Model):
     # Names are copied, so that the record outlives the account.
     user_name = models.CharField(_("by"), max_length=255)
     holder_name = models.CharField(_("taken from"), max_length=255, blank=True)
+    receiver_name = models.CharField(
+        _("handed to"), max_length=255, blank=True, default="", db_default=""
+    )
     decision = models.CharField(_("decision"), max_length=64, blank=True)
     comment = models.TextField(_("comment or reason"), blank=True)
+    data = models.JSONField(_("form data"), null=True, blank=True)
+    undone = models.BooleanField(_("undone"), default=False, db_default=False)
     seconds_held = models.FloatField(_("seconds held"), null=True, blank=True)
     token = models.CharField(max_length=32, db_index=True, editable=False)
-    # Set on decisions alone. Being unique, it lets a claim decide only once.
+    # Set on a decision or an undo, from the report and the one before it. Being unique, it lets
+    # only one of two rivals commit, whatever each of them could see.
     decision_key = models.CharField(max_length=64, unique=True, null=True, editable=False)
+    # For undo: the old values of the fields that a decision changed, and a hash of the row after.
+    before = models.JSONField(null=True, editable=False)
+    after_hash = models.CharField(max_length=64, default="", db_default="", editable=False)
+    # The event's place in the feed, given after its commit. Ids can commit out of order.
+    position = models.BigIntegerField(unique=True, null=True, editable=False)
 
     class Meta:
         verbose_name = _("review event")
@@ -36,6 +55,7 @@ class ReviewEvent(models.Model):
         indexes = [
             models.Index(fields=["user", "queue", "id"], name="reviewlocks_event_user"),
             models.Index(fields=["report_id", "queue"], name="reviewlocks_event_report"),
+            models.Index(fields=["kind", "created_at"], name="reviewlocks_event_kind"),
         ]
 
     def __str__(self) -> str:
@@ -48,6 +68,9 @@ class ReviewDraft(models.Model):
     # A hash of queue, report and user, which compares exactly under any collation.
     key = models.CharField(max_length=64, primary_key=True)
     data = models.TextField()  # the form, URL-encoded
+    # A hash of the content that `data` was typed about, and the text typed about other content.
+    about = models.CharField(max_length=64, default="")
+    earlier = models.TextField(default="")
     page = models.CharField(max_length=32)
     sequence = models.PositiveIntegerField()
     saved_at = models.DateTimeField(db_index=True)
@@ -59,11 +82,21 @@ class ReviewDraft(models.Model):
         return self.key
 
 
+class NoRows(models.Manager):
+    """Answers without a query, so that `dumpdata` and its like never look for a table."""
+
+    def get_queryset(self) -> models.QuerySet:
+        return super().get_queryset().none()
+
+
 class ReviewLock(models.Model):
     """Has no table: it anchors the permissions, and the admin page of the locks in Redis."""
 
+    objects = NoRows()
+
     class Meta:
         managed = False
+        base_manager_name = "objects"
         verbose_name = _("review lock")
         verbose_name_plural = _("review locks")
         default_permissions = ["view"]

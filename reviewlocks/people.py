@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.contrib.auth.backends import ModelBackend
+from django.contrib.auth.models import PermissionsMixin
+from django.core.exceptions import ValidationError
+from django.db import router
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 
@@ -12,12 +17,26 @@ def key(user: Any) -> str:
 
 
 def pk(user_key: str) -> Any:
-    return get_user_model()._meta.pk.to_python(user_key)
+    """None if no user of this site could have that key."""
+    try:
+        return get_user_model()._meta.pk.to_python(user_key)
+    except ValidationError:
+        return None
 
 
 def fetch(user_keys: Iterable[str]) -> dict[str, Any]:
-    users = get_user_model()._base_manager.filter(pk__in=set(user_keys))
-    return {key(user): user for user in users}
+    model = get_user_model()
+    # Not from a replica: a claim whose holder is not found is dropped.
+    users = model._base_manager.using(router.db_for_write(model))
+    return {key(user): user for user in users.filter(pk__in=set(map(pk, set(user_keys))))}
+
+
+def granted(permission: str | None) -> QuerySet:
+    """The users who have the permission by Django's own tables. A backend may grant it to more."""
+    model: Any = get_user_model()
+    if not permission or not issubclass(model, PermissionsMixin):
+        return get_user_model()._default_manager.none()
+    return ModelBackend().with_perm(permission, is_active=None)
 
 
 def name(user: Any) -> str:

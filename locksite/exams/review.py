@@ -1,9 +1,11 @@
 """The site's two queues. Urgent reports go through both."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from reviewlocks import queues
@@ -17,14 +19,28 @@ def waiting(status: int) -> ExamReportQuerySet:
     return ExamReport.objects.filter(status=status, del_flag="0")
 
 
+class CorrectionForm(forms.ModelForm):
+    """The reviewer may correct the impression while deciding."""
+
+    class Meta:
+        model = ExamReport
+        fields = ["impression"]
+        widgets = {"impression": forms.Textarea({"rows": 2})}
+
+
 @queues.register("exams")
 class ExamQueue(queues.ModelQueue):
     title = _("Exam reports")
     model = ExamReport
     ordering = ["-urgent", "created_at"]
     fields = ["patient_name", "modality", "urgent", "created_at", "findings", "impression"]
-    list_fields = ["modality", "urgent", "created_at"]
+    list_fields = ["modality", "created_at"]
+    filter_fields = ["modality"]
     permission = "exams.review_examreport"
+    form_class: type[forms.BaseForm] = CorrectionForm
+    waiting_since = "queued_at"
+    urgent_field = "urgent"
+    urgent_due_within = timedelta(hours=1)
 
     def get_queryset(self, user: Any) -> QuerySet[ExamReport]:
         return waiting(Status.PENDING).not_written_by(user)
@@ -32,17 +48,17 @@ class ExamQueue(queues.ModelQueue):
     def get_backlog(self, user: Any) -> QuerySet[ExamReport]:
         return waiting(Status.PENDING)
 
-    def describe(self, report: ExamReport) -> list[tuple[Any, Any]]:
-        note = [(_("Last review comment"), report.review_note)] if report.review_note else []
-        return super().describe(report) + note
-
     def decide(self, report: ExamReport, user: Any, decision: str, data: dict[str, Any]) -> None:
         if decision == "reject":
             report.status = Status.REJECTED
         else:
             report.status = Status.SECOND_REVIEW if report.urgent else Status.APPROVED
         report.first_reviewer, report.review_note = user, data["comment"]
+        report.queued_at = timezone.now()
         report.save()
+
+    def revert(self, report: ExamReport, user: Any, event: Any) -> None:
+        self.restore(report, event)
 
 
 class SecondReviewForm(forms.Form):
@@ -62,8 +78,8 @@ class SecondReviewQueue(ExamQueue):
     """The four-eyes check: neither the author nor the first reviewer may take it."""
 
     title = _("Second review of urgent reports")
-    ordering = ["created_at"]
-    list_fields = ["modality", "first_reviewer", "created_at"]
+    ordering = ["queued_at"]
+    list_fields = ["modality", "first_reviewer", "queued_at"]
     permission = "exams.second_review_examreport"
     form_class = SecondReviewForm
     decisions = [

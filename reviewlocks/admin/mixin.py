@@ -1,12 +1,14 @@
 """Makes a host's ModelAdmin take and respect the review lock."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.auth.decorators import login_not_required
-from django.core.exceptions import ValidationError
 from django.db import router, transaction
 from django.db.models import QuerySet
 from django.forms import BooleanField
@@ -17,9 +19,14 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 
-from .. import events, keys, people, registry, status
+from .. import events, people
 from ..exceptions import LockStoreUnavailable
-from ..model_queue import ModelQueue
+from ..queues import keys, registry
+from ..store import ADMIN
+from ..views import banner, heartbeat
+from .forms import conflict_error, merging_form, merging_formset, refusing
+from .merge import STATE_FIELD, Merge
+from .queue import AdminQueue
 
 if TYPE_CHECKING:
     Base = admin.ModelAdmin
@@ -27,34 +34,32 @@ else:
     Base = object
 
 
-class AdminQueue(ModelQueue):
-    """The admin's way to a model's locks. The ModelAdmin checks the permissions."""
+@dataclass(slots=True)
+class Visit:
+    """What the mixin knows about one request for a change page or the list."""
 
-    max_held = None
-
-    def __init__(self, model: Any, timeout: float) -> None:
-        self.model, self.timeout = model, timeout
-        super().__init__("(admin)")
-
-    def allows(self, user: Any) -> bool:
-        return True
-
-    def get_queryset(self, user: Any) -> QuerySet:
-        return self.model._base_manager.all()
-
-    def describe(self, report: Any) -> list[tuple[Any, Any]]:
-        return [(f.name, f.value_to_string(report)) for f in report._meta.concrete_fields]
+    merge: Merge
+    wanted: str | None = None  # what the next get_object() is for: "change" or "delete"
+    lock: banner.Status | None = None
 
 
-def _refusing(form_class: Any, objection: Callable[[Any], str | None]) -> Any:
-    """A refusal that is a form error comes back with the typed text."""
+class _Interrupt(Exception):
+    """Ends a view of Django's with this response."""
 
-    def clean(form: Any) -> Any:
-        if text := objection(form):
-            form.add_error(None, ValidationError(text, "locked"))
-        return form_class.clean(form)
 
-    return type(form_class.__name__, (form_class,), {"clean": clean})
+def _visit(request: Any) -> Visit:
+    if not hasattr(request, "review_visit"):
+        request.review_visit = Visit(Merge(request.POST))
+    return request.review_visit
+
+
+def _save_token(request: Any) -> str:
+    """The same for a form that is sent twice."""
+    if STATE_FIELD not in request.POST:
+        return ""
+    posted = sorted(item for item in request.POST.lists() if item[0] != "csrfmiddlewaretoken")
+    files = sorted((name, file.name, file.size) for name, file in request.FILES.items())
+    return sha256(json.dumps([posted, files]).encode()).hexdigest()[:32]
 
 
 class ReviewLockAdminMixin(Base):
@@ -70,94 +75,111 @@ class ReviewLockAdminMixin(Base):
     # The change and delete pages
 
     def changeform_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
-        request.review_lock_wanted = "_saveasnew" not in request.POST and "change"
-        return super().changeform_view(request, *args, **kwargs)
+        _visit(request).wanted = None if "_saveasnew" in request.POST else "change"
+        try:
+            return super().changeform_view(request, *args, **kwargs)
+        except _Interrupt as interrupt:
+            return interrupt.args[0]
 
     def delete_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
-        request.review_lock_wanted = "delete"
+        _visit(request).wanted = "delete"
         try:
             return super().delete_view(request, *args, **kwargs)
-        except _Held as held:
-            self.message_user(request, str(held), messages.ERROR)
-            return HttpResponseRedirect(self._review_url("changelist"))
+        except _Interrupt as interrupt:
+            return interrupt.args[0]
 
     def get_object(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         """The first look-up of those two pages, inside their transaction, meets the lock."""
-        wanted = vars(request).pop("review_lock_wanted", None)
+        visit, queue = _visit(request), self.review_locks
+        wanted, visit.wanted = visit.wanted, None
         obj = super().get_object(request, *args, **kwargs)
+        if obj is not None and wanted and request.method == "POST":
+            queue.lock_rows(queue.get_queryset(None).filter(pk=obj.pk))
+            obj = super().get_object(request, *args, **kwargs)
         if obj is None or not wanted:
             return obj
-        if request.method == "POST":
-            # The row lock that a reviewer's decision takes, and then a fresh read.
-            rows = self.model._base_manager.using(router.db_for_write(self.model))
-            list(rows.filter(pk=obj.pk).select_for_update().values_list("pk"))
-            obj = super().get_object(request, *args, **kwargs)
-        if obj is None:
-            return None
+        key = queue.key_of(obj)
         if wanted == "delete":
-            if self.has_delete_permission(request, obj) and (text := self._objection(request, obj)):
-                raise _Held(text)
+            if self.has_delete_permission(request, obj) and (
+                text := self._objection(request, [key])
+            ):
+                self.message_user(request, text, messages.ERROR)
+                raise _Interrupt(HttpResponseRedirect(self._review_url("changelist")))
         elif self.has_change_permission(request, obj):
-            queue = self.review_locks
-            request.review_lock = status.claim(queue, queue.key_of(obj), request.user)
-            request.review_fingerprint = queue.fingerprint(obj)
+            if (token := _save_token(request)) and events.current().filter(token=token).exists():
+                raise _Interrupt(self.response_change(request, obj))
+            visit.lock = banner.claim(queue, key, request.user, expect_page=True)
         return obj
 
     def has_change_permission(self, request: Any, obj: Any = None) -> bool:
-        lock = getattr(request, "review_lock", None)
-        if obj is not None and lock and not lock.held and request.method != "POST":
-            return False
+        if obj is not None and request.method != "POST":
+            lock = _visit(request).lock
+            if lock and not lock.held:
+                return False
         return super().has_change_permission(request, obj)
 
     def has_view_or_change_permission(self, request: Any, obj: Any = None) -> bool:
-        locked_out = obj is not None and hasattr(request, "review_lock")
+        locked_out = obj is not None and _visit(request).lock is not None
         return locked_out or super().has_view_or_change_permission(request, obj)
 
     def get_form(self, request: Any, *args: Any, **kwargs: Any) -> Any:
-        form_class = super().get_form(request, *args, **kwargs)
-        if request.method != "POST" or not hasattr(request, "review_lock"):
+        form_class: Any = super().get_form(request, *args, **kwargs)
+        lock, merge = _visit(request).lock, _visit(request).merge
+        if lock is None:
             return form_class
 
-        def objection(form: Any) -> str | None:
-            if not request.review_lock.held:
-                return _("Not saved. %(why)s") % {"why": request.review_lock.message}
-            now = request.review_fingerprint
-            if request.POST.get("_review_fingerprint", now) != now:
-                return _(
-                    "Not saved: somebody changed this after you opened it. "
-                    "Saving again will overwrite their changes."
-                )
-            return None
+        def objection(form: Any) -> Any:
+            if not lock.held:
+                return _("Not saved. %(why)s") % {"why": lock.message}
+            return form.has_conflict and conflict_error()
 
-        return _refusing(form_class, objection)
+        return refusing(merging_form(form_class, merge), objection)
+
+    def get_formsets_with_inlines(self, request: Any, obj: Any = None) -> Iterator[Any]:
+        visit = _visit(request)
+        for formset, inline in super().get_formsets_with_inlines(request, obj):
+            editable = visit.lock and inline.has_change_permission(request, obj)
+            yield (merging_formset(formset, visit.merge) if editable else formset), inline
 
     def render_change_form(self, request: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
         response: Any = super().render_change_form(request, context, *args, **kwargs)
-        if lock := getattr(request, "review_lock", None):
+        if lock := _visit(request).lock:
+            for inline in context["inline_admin_formsets"]:
+                # The admin pairs the forms with the rows that there are now, which may be others.
+                rows = [form.instance for form in inline.formset.initial_forms]
+                if inline.formset.is_bound:
+                    shown = [None if row._state.adding else row for row in rows]
+                    inline.formset.get_queryset = shown.copy
             key = self.review_locks.key_of(context["original"])
-            # Wraps the template that the admin chose, so that a custom one has the banner too.
-            response.context_data["review_lock"] = {
-                "parent": response.resolve_template(response.template_name),
-                "status": lock,
-                "fingerprint": request.review_fingerprint,
-                "read_only": not lock.held and request.method != "POST",
-                "url": self._review_url("review_lock", keys.to_url(key)),
-                "login_url": reverse("admin:login", current_app=self.admin_site.name),
-            }
-            response.template_name = "reviewlocks/admin/change_form.html"
+            self._wrap(request, response, "change_form").update(
+                status=lock,
+                read_only=not lock.held and request.method != "POST",
+                url=self._review_url("review_lock", keys.to_url(key)),
+                login_url=reverse("admin:login", current_app=self.admin_site.name),
+            )
         return response
 
+    def log_change(self, request: Any, obj: Any, message: Any) -> Any:
+        if message:
+            queue, user = self.review_locks, request.user
+            changes = message if isinstance(message, list) else []
+            events.record(
+                events.Kind.EDITED,
+                user,
+                people.key(user),
+                queue=ADMIN,
+                subject=queue.store.label,
+                report_id=queue.key_of(obj),
+                token=_save_token(request),
+                data={"changes": json.loads(json.dumps(changes, default=str))} if changes else None,
+            )
+        return super().log_change(request, obj, message)
+
     def response_change(self, request: Any, obj: Any) -> HttpResponse:
-        if lock := getattr(request, "review_lock", None):
-            pk = obj.pk
-
-            def release() -> None:
-                try:
-                    self.review_locks.release(pk, request.user, lock.token)
-                except LockStoreUnavailable:
-                    events.logger.warning("report=%r: not released after saving", str(pk))
-
-            transaction.on_commit(release, router.db_for_write(self.model))
+        if _visit(request).lock:
+            queue = self.review_locks
+            key, using = queue.key_of(obj), router.db_for_write(self.model)
+            transaction.on_commit(lambda: queue.free_after_saving(key, request.user), using)
         return super().response_change(request, obj)
 
     def get_urls(self) -> list[URLPattern]:
@@ -165,7 +187,7 @@ class ReviewLockAdminMixin(Base):
         @login_not_required
         @never_cache
         @csrf_protect
-        def heartbeat(request: Any, report: str) -> HttpResponse:
+        def beat(request: Any, report: str) -> HttpResponse:
             if not self.admin_site.has_permission(request):
                 return JsonResponse({"state": "signed-out"}, status=401)
             key = self.review_locks.to_key(keys.from_url(report))
@@ -173,12 +195,25 @@ class ReviewLockAdminMixin(Base):
                 raise Http404
             obj = self.get_object(request, key)
             allowed = obj is not None and self.has_change_permission(request, obj)
-            return status.heartbeat(request, self.review_locks, key, allowed)
+            return heartbeat.answer(request, self.review_locks, key, allowed)
 
         name = f"{self.opts.app_label}_{self.opts.model_name}_review_lock"
-        return [path("<str:report>/review-lock/", heartbeat, name=name), *super().get_urls()]
+        return [path("<str:report>/review-lock/", beat, name=name), *super().get_urls()]
 
     # The list
+
+    def changelist_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        response: Any
+        if "_save" in request.POST:  # the edited rows stay locked from their check to their save
+            with transaction.atomic(router.db_for_write(self.model)):
+                response = super().changelist_view(request, *args, **kwargs)
+        else:
+            response = super().changelist_view(request, *args, **kwargs)
+        changelist = (getattr(response, "context_data", None) or {}).get("cl")
+        if formset := getattr(changelist, "formset", None):
+            formset.forms  # noqa: B018  (making them adds them to the merge)
+            self._wrap(request, response, "change_list")
+        return response
 
     def get_list_display(self, request: Any) -> Any:
         columns = super().get_list_display(request)
@@ -192,7 +227,7 @@ class ReviewLockAdminMixin(Base):
         changelist = super().get_changelist_instance(request)
         rows = {self.review_locks.key_of(obj): obj for obj in changelist.result_list}
         try:
-            names = self._holders(list(rows))
+            names = {k: held.name for k, held in self.review_locks.who_holds(list(rows)).items()}
         except LockStoreUnavailable:
             names = dict.fromkeys(rows, _("unknown"))
         for key, name in names.items():
@@ -200,45 +235,66 @@ class ReviewLockAdminMixin(Base):
         return changelist
 
     def get_changelist_form(self, request: Any, **kwargs: Any) -> Any:
-        return _refusing(
-            super().get_changelist_form(request, **kwargs),
-            lambda form: self._objection(request, form.instance) if form.has_changed() else None,
-        )
+        def objection(form: Any) -> str | None:
+            key = self.review_locks.key_of(form.instance) if form.has_changed() else None
+            return key and self._objection(request, [key])
+
+        return refusing(super().get_changelist_form(request, **kwargs), objection)
+
+    def get_changelist_formset(self, request: Any, **kwargs: Any) -> Any:
+        formset_class = super().get_changelist_formset(request, **kwargs)
+        queue = self.review_locks
+
+        class Locking(merging_formset(formset_class, _visit(request).merge)):  # type: ignore[misc]
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(*args, **kwargs)
+                if self.is_bound:
+                    queue.lock_rows(self.queryset)
+
+        return Locking
 
     def response_action(self, request: Any, queryset: QuerySet, *args: Any, **kwargs: Any) -> Any:
+        if self._action_only_reads(request):
+            return super().response_action(request, queryset, *args, **kwargs)
         chosen = queryset
         if not BooleanField().to_python(request.POST.get("select_across")):
             chosen = queryset.filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME))
-        try:
-            held = chosen.filter(pk__in=self.review_locks.ids_locked_by_others(request.user))
-            objections = list(filter(None, (self._objection(request, obj) for obj in held[:10])))
-        except LockStoreUnavailable:
-            objections = [status.unavailable().message]
-        if not objections:
-            return super().response_action(request, queryset, *args, **kwargs)
-        text = _("Nothing was done. %(why)s") % {"why": " ".join(objections)}
-        self.message_user(request, text, messages.ERROR)
+        with transaction.atomic(router.db_for_write(self.model)):
+            objection = self._objection(request, self.review_locks.lock_rows(chosen))
+            if not objection:
+                return super().response_action(request, queryset, *args, **kwargs)
+        self.message_user(request, _("Nothing was done. %(why)s") % {"why": objection}, "error")
         return HttpResponseRedirect(request.get_full_path())
 
-    def _holders(self, report_keys: list[str], other_than: Any = None) -> dict[str, str]:
-        records = self.review_locks.live(self.review_locks.store.read(report_keys)[1])
-        users = people.fetch(record.user for record in records)
-        me = other_than and people.key(other_than)
-        return {r.id: people.name(users.get(r.user)) for r in records if r.user != me}
+    def _action_only_reads(self, request: Any) -> bool:
+        """Whether the chosen action is declared with permissions=["view"]."""
+        names, index = request.POST.getlist("action"), request.POST.get("index", "0")
+        name = dict(zip(map(str, range(len(names))), names, strict=True)).get(index)
+        action: Any = self.get_actions(request).get(name or "", [None])
+        function = getattr(action, "func", None) or action[0]
+        return "view" in getattr(function, "allowed_permissions", ())
 
-    def _objection(self, request: Any, obj: Any) -> str | None:
+    def _objection(self, request: Any, report_keys: list[str]) -> str | None:
+        """Names the first few of these rows that others hold."""
+        queue, wanted = self.review_locks, set(report_keys)
         try:
-            names = self._holders([self.review_locks.key_of(obj)], request.user)
+            claims = queue.who_holds(report_keys if len(report_keys) <= 100 else None)
         except LockStoreUnavailable:
-            return status.unavailable().message
-        for name in names.values():
-            return _("%(report)s is locked by %(name)s.") % {"report": obj, "name": name}
-        return None
+            return banner.unavailable().message
+        held = [key for key, by in claims.items() if key in wanted and by.user != request.user]
+        text = _("%(report)s is locked by %(name)s.")
+        reports = queue.find_all(held[:10], request.user).items()
+        return " ".join(text % {"report": obj, "name": claims[key].name} for key, obj in reports)
+
+    def _wrap(self, request: Any, response: Any, template: str) -> dict[str, Any]:
+        """Extend the template that the admin chose, so that a custom one has our parts too."""
+        merge = _visit(request).merge
+        merge.prepare_to_show()
+        ours = {"parent": response.resolve_template(response.template_name), "merge": merge}
+        response.context_data["review_lock"] = ours
+        response.template_name = f"reviewlocks/admin/{template}.html"
+        return ours
 
     def _review_url(self, view: str, *args: str) -> str:
         name = f"admin:{self.opts.app_label}_{self.opts.model_name}_{view}"
         return reverse(name, args=args, current_app=self.admin_site.name)
-
-
-class _Held(Exception):
-    pass

@@ -1,10 +1,22 @@
 from rest_framework import serializers
 
-from ..holding import MAX_REASON
-from ..keys import MAX_KEY
+from ..forms import MAX_REASON
+from ..models import ReviewEvent
+from ..queues.keys import MAX_KEY
 
 
-class NextSerializer(serializers.Serializer):
+class FiltersSerializer(serializers.Serializer):
+    filters = serializers.DictField(
+        required=False, help_text="A value for any of the queue's `filter_fields`."
+    )
+
+
+class SkipSerializer(FiltersSerializer):
+    reason = serializers.CharField(max_length=MAX_REASON, required=False, allow_blank=True)
+    until = serializers.DateTimeField(required=False, help_text="Default: the queue's timeout.")
+
+
+class NextSerializer(FiltersSerializer):
     previous = serializers.CharField(
         max_length=MAX_KEY, required=False, allow_null=True, trim_whitespace=False
     )
@@ -21,7 +33,7 @@ class OptionalTokenSerializer(serializers.Serializer):
 class SubmitSerializer(TokenSerializer):
     decision = serializers.CharField(max_length=64)
     fingerprint = serializers.CharField(
-        max_length=255, required=False, help_text="If given, a report that has changed is refused."
+        max_length=9999, required=False, help_text="If given, a report that has changed is refused."
     )
 
     def get_fields(self) -> dict[str, serializers.Field]:
@@ -32,6 +44,23 @@ class SubmitSerializer(TokenSerializer):
 
 class ForceSerializer(TokenSerializer):
     reason = serializers.CharField(max_length=MAX_REASON)
+
+
+class HandOverSerializer(TokenSerializer):
+    to = serializers.CharField(max_length=255, help_text="The colleague's user id.")
+    note = serializers.CharField(max_length=MAX_REASON, required=False, allow_blank=True)
+
+
+class UndoSerializer(serializers.Serializer):
+    event = serializers.IntegerField(
+        min_value=1, max_value=2**63 - 1, help_text="The `id` that submit answered with."
+    )
+
+
+class FeedQuerySerializer(serializers.Serializer):
+    after = serializers.IntegerField(
+        min_value=0, max_value=2**63 - 1, default=0, help_text="From the last answer."
+    )
 
 
 class PageQuerySerializer(serializers.Serializer):
@@ -47,6 +76,31 @@ class QueueSerializer(serializers.Serializer):
     name = serializers.CharField()
     title = serializers.CharField()
     decisions = DecisionSerializer(many=True)
+    filter_fields = serializers.ListField(child=serializers.CharField())
+    can_undo = serializers.BooleanField()
+
+
+class ColleagueSerializer(serializers.Serializer):
+    id = serializers.CharField()
+    name = serializers.CharField()
+
+
+class ReviewEventSerializer(serializers.ModelSerializer):
+    user_id = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = ReviewEvent
+        fields = [
+            *("id", "created_at", "kind", "queue", "report_id", "user_id", "user_name"),
+            *("holder_name", "receiver_name", "decision", "comment", "data", "undone"),
+            "seconds_held",
+        ]
+
+
+class FeedSerializer(serializers.Serializer):
+    results = ReviewEventSerializer(many=True)
+    after = serializers.IntegerField(help_text="Keep it, and send it with the next request.")
+    next = serializers.CharField(allow_null=True, help_text="Null once you have caught up.")
 
 
 class HolderSerializer(serializers.Serializer):
@@ -63,6 +117,7 @@ class ReportSerializer(serializers.Serializer):
     content = serializers.DictField()
     fingerprint = serializers.CharField()
     holder = HolderSerializer(allow_null=True)
+    due_at = serializers.DateTimeField(allow_null=True)
 
 
 class ReportPageSerializer(serializers.Serializer):
@@ -77,6 +132,7 @@ class ClaimSerializer(HolderSerializer):
 
 class NextResultSerializer(serializers.Serializer):
     claim = ClaimSerializer(allow_null=True)
+    message = serializers.CharField(required=False, help_text="A remote service's, if it had none.")
 
 
 class RenewedSerializer(serializers.Serializer):
@@ -88,6 +144,7 @@ class ReleasedSerializer(serializers.Serializer):
 
 
 class DecidedSerializer(serializers.Serializer):
+    id = serializers.IntegerField()
     report_id = serializers.CharField()
     decision = serializers.CharField()
     created_at = serializers.DateTimeField()
@@ -98,3 +155,10 @@ class ReviewErrorSerializer(serializers.Serializer):
     detail = serializers.CharField()
     problems = serializers.JSONField(required=False, help_text="By field, for invalid_request.")
     holder = HolderSerializer(required=False)
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        # Not a class attribute, since serializers have `fields` of their own.
+        changed = serializers.ListField(
+            child=serializers.CharField(), required=False, help_text="For report_changed."
+        )
+        return super().get_fields() | {"fields": changed}

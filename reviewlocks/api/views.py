@@ -1,16 +1,14 @@
-from datetime import date
 from typing import Any
 
+from django.db.models import prefetch_related_objects
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from .. import registry
-from ..base import Queue
-from ..claims import Claim
+from .. import display, people
 from ..exceptions import NotReviewable
-from ..model_queue import ModelQueue
+from ..queues import Claim, ModelQueue, Queue, registry
 from . import serializers as s
 from .base import ERRORS, ReviewView
 
@@ -18,21 +16,27 @@ PER_PAGE = 100
 
 
 def _content(queue: Queue, report: Any) -> dict[str, Any]:
-    plain = (bool, int, float, date, dict, list, type(None))
-    content = {k: v if isinstance(v, plain) else str(v) for k, v in queue.content(report).items()}
-    return {"content": content, "fingerprint": queue.fingerprint(report)}
+    return {"content": queue.content(report), "fingerprint": queue.fingerprint(report)}
 
 
 class ReportView(ReviewView):
     def claim(self, queue: Queue, claim: Claim) -> dict[str, Any]:
         return self.holder(claim, queue.key_of(claim.report)) | _content(queue, claim.report)
 
+    def next_result(self, queue: Queue, claim: Claim | None) -> Response:
+        result: dict[str, Any] = {"claim": claim and self.claim(queue, claim)}
+        if claim is None and not isinstance(queue, ModelQueue):
+            why = queue.why_nothing_is_free(self.request.user)
+            result |= {"message": why.message} if why and why.message else {}
+        return Response(result)
+
     def reports(self, queue: Queue, reports: list[Any]) -> list[dict[str, Any]]:
         by_key = {queue.key_of(report): report for report in reports}
-        records = queue.live(queue.store.read(list(by_key))[1])
-        holders = {r.id: self.holder(queue.as_holder(r), r.id) for r in records}
+        claims = queue.who_holds(list(by_key)).items()
+        holders = {key: self.holder(queue.as_holder(held.record), key) for key, held in claims}
         return [
-            {"report_id": key, "holder": holders.get(key), **_content(queue, report)}
+            {"report_id": key, "holder": holders.get(key), "due_at": queue.due_at(report)}
+            | _content(queue, report)
             for key, report in by_key.items()
         ]
 
@@ -42,7 +46,13 @@ class Queues(ReviewView):
     def get(self, request: Any) -> Response:
         """The queues that you may review."""
         queues = [
-            {"name": queue.name, "title": queue.get_title(), "decisions": queue.choices.values()}
+            {
+                "name": queue.name,
+                "title": queue.get_title(),
+                "decisions": queue.choices.values(),
+                "filter_fields": queue.filter_fields,
+                "can_undo": queue.can_revert,
+            }
             for queue in registry.all_queues()
             if queue.allows(request.user)
         ]
@@ -56,17 +66,21 @@ class Reports(ReportView):
         responses={200: s.ReportPageSerializer, **ERRORS},
     )
     def get(self, request: Any, name: str) -> Response:
-        """Your queue in order, 100 to a page. Of a remote queue, only what you hold."""
+        """Your queue in order, 100 to a page. Of a remote queue, only what you hold.
+
+        Any of the queue's `filter_fields` may be given as a parameter.
+        """
         queue, user = self.queue(name), request.user
         query = s.PageQuerySerializer(data=request.query_params)
         query.is_valid(raise_exception=True)
         page = query.validated_data["page"]
-        rows: Any = (
-            queue.with_related(queue.reports(user), queue.fields)
-            if isinstance(queue, ModelQueue)
-            else list(queue.held_reports(user).values())
-        )
-        found = list(rows[(page - 1) * PER_PAGE : page * PER_PAGE + 1])
+        window = slice((page - 1) * PER_PAGE, page * PER_PAGE + 1)
+        if isinstance(queue, ModelQueue):
+            filters = {name: request.query_params.get(name) for name in queue.filter_fields}
+            found = list(queue.reports(user, filters)[window])
+            prefetch_related_objects(found, *display.relations(queue.model, queue.fields))
+        else:
+            found = [report for _record, report in queue.held_reports(user)][window]
         following = replace_query_param(request.build_absolute_uri(), "page", page + 1)
         results = self.reports(queue, found[:PER_PAGE])
         return Response({"next": following if len(found) > PER_PAGE else None, "results": results})
@@ -89,8 +103,18 @@ class Next(ReportView):
     def post(self, request: Any, name: str) -> Response:
         """Release and skip `previous`, then claim the first free report, if there is one."""
         queue = self.queue(name)
-        claim = queue.claim_next(request.user, self.read(s.NextSerializer).get("previous"))
-        return Response({"claim": claim and self.claim(queue, claim)})
+        return self.next_result(
+            queue, queue.claim_next(request.user, **self.read(s.NextSerializer))
+        )
+
+
+class Skip(ReportView):
+    @extend_schema(request=s.SkipSerializer, responses={200: s.NextResultSerializer, **ERRORS})
+    def post(self, request: Any, name: str, report_id: str) -> Response:
+        """Skip this report, with a reason or until a time, then claim the first free one."""
+        queue = self.queue(name)
+        claim = queue.skip(report_id, request.user, **self.read(s.SkipSerializer))
+        return self.next_result(queue, claim)
 
 
 class ClearSkips(ReviewView):
@@ -135,11 +159,53 @@ class Submit(ReviewView):
         return Response(s.DecidedSerializer(event).data)
 
 
+class Undo(ReportView):
+    @extend_schema(request=s.UndoSerializer, responses={200: s.ClaimSerializer, **ERRORS})
+    def post(self, request: Any, name: str) -> Response:
+        """Take back your own decision, and hold the report again."""
+        queue = self.queue(name)
+        claim = queue.undo(self.read(s.UndoSerializer)["event"], request.user)
+        return Response(self.claim(queue, claim))
+
+
+class HandingView(ReviewView):
+    def queue(self, name: str) -> Queue:
+        """A lead who may free the queue's claims may also hand them over."""
+        queue = registry.get(name)
+        return queue if queue.lets_free(self.request.user) else super().queue(name)
+
+
+class Colleagues(HandingView):
+    @extend_schema(responses={200: s.ColleagueSerializer(many=True), **ERRORS})
+    def get(self, request: Any, name: str) -> Response:
+        """The people to whom you may hand a report."""
+        found = self.queue(name).get_colleagues(request.user)
+        return Response([{"id": people.key(user), "name": people.name(user)} for user in found])
+
+
+class HandOver(HandingView):
+    @extend_schema(request=s.HandOverSerializer, responses={200: s.HolderSerializer, **ERRORS})
+    def post(self, request: Any, name: str, report_id: str) -> Response:
+        """Move a claim to a colleague, whose Next gives it first."""
+        queue, given = self.queue(name), self.read(s.HandOverSerializer)
+        given["to"] = people.fetch([given["to"]]).get(given["to"])
+        if given["to"] is None:
+            raise exceptions.ValidationError({"to": ["No user has that id."]})
+        holder = queue.hand_over(report_id, request.user, **given)
+        return Response(self.holder(holder, str(queue.to_key(report_id))))
+
+
 class ForceRelease(ReviewView):
     @extend_schema(request=s.ForceSerializer, responses={204: None, **ERRORS})
     def post(self, request: Any, name: str, report_id: str) -> Response:
         """Free somebody's claim. Needs reviewlocks.force_release."""
         if not request.user.has_perm("reviewlocks.force_release"):
             raise exceptions.PermissionDenied
-        registry.get(name).force_release(report_id, by=request.user, **self.read(s.ForceSerializer))
+        queue = registry.get(name)
+        holder = queue.holder(report_id)
+        if not registry.by_name.get(holder.queue if holder else name, queue).lets_free(
+            request.user
+        ):
+            raise exceptions.PermissionDenied
+        queue.force_release(report_id, by=request.user, **self.read(s.ForceSerializer))
         return Response(status=204)

@@ -57,7 +57,11 @@ def redis() -> Any:
     """The cache's primary server, on a pool of our own so that it always has timeouts."""
     config: Any = settings.CACHES[alias()]
     location = config["LOCATION"]
-    factory: Any = get_connection_factory(options={**TIMEOUTS, **config.get("OPTIONS", {})})
+    options = {**TIMEOUTS, **config.get("OPTIONS", {})}
+    if options.get("SENTINEL_KWARGS") is not None:  # these replace the timeouts for the sentinels
+        timeouts = {name.lower(): options[name] for name in TIMEOUTS}
+        options["SENTINEL_KWARGS"] = timeouts | options["SENTINEL_KWARGS"]
+    factory: Any = get_connection_factory(options=options)
     factory._pools = {}  # otherwise shared by URL with every other cache
     return factory.connect((location.split(",") if isinstance(location, str) else location)[0])
 
@@ -99,10 +103,6 @@ def run(name: str, keys: Sequence[str | bytes], *args: str | int) -> Any:
 @fails_closed
 def command(*args: str | int) -> Any:
     return redis().execute_command(*args)
-
-
-def ping() -> None:
-    command("EXISTS", f"{prefix()}:ping")
 
 
 def eviction_policy() -> str | None:

@@ -6,7 +6,8 @@ from django.shortcuts import resolve_url
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
-from .. import people, registry, status
+from .. import oversight, people, queues
+from ..views import banner
 from ..views.access import report_url
 
 register = template.Library()
@@ -14,17 +15,24 @@ register = template.Library()
 
 @register.simple_tag(takes_context=True)
 def review_lock(context: Any, queue_name: str, report: Any) -> str:
-    """The lock banner and heartbeat for a host's own page. Inside a form, it adds `token`."""
-    queue, user = registry.get(queue_name), context.request.user
+    """The lock banner and heartbeat for a host's own page. Inside a form, it adds `token`.
+
+    It adds `fingerprint` too, by which `guard()` and `submit()` refuse changed content.
+    """
+    queue, user = queues.get(queue_name), context.request.user
     if not queue.allows(user):
         return ""
     key = queue.key_of(report)
-    lock = status.current(queue, key, user, waiting=bool(queue.still_waiting([key], user)))
-    return review_lock_banner(context, lock, report_url(queue, key, "heartbeat"))
+    if queue.find(key, user) is None:
+        lock = banner.gone(user, queue.history(key))
+    else:
+        lock = banner.current(queue, key, user)
+    url = report_url(queue, key, view="heartbeat")
+    return review_lock_banner(context, lock, url, fingerprint=queue.fingerprint(report))
 
 
 @register.simple_tag(takes_context=True)
-def review_lock_banner(context: Any, lock: status.Status, url: str, **options: Any) -> str:
+def review_lock_banner(context: Any, lock: banner.Status, url: str, **options: Any) -> str:
     request = context.request
     values = {"lock": lock, "url": url, "user_key": people.key(request.user), **options}
     values.setdefault("login_url", resolve_url(settings.LOGIN_URL))
@@ -48,9 +56,10 @@ def review_duration(seconds: float | None) -> str:
 
 
 @register.filter
-def review_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        return _("Yes") if value else _("No")
-    if isinstance(value, int):  # may be a year or an id, so no thousands separator
-        return str(value)
-    return "—" if value is None or value == "" else value
+def review_queue_title(name: str) -> Any:
+    return oversight.queue_title(name)
+
+
+@register.simple_tag
+def review_hand_over_url(claim: oversight.LiveClaim) -> str:
+    return report_url(claim.queue, claim.record.id, {"board": 1}, "hand_over")

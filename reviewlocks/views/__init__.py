@@ -1,0 +1,3 @@
+from .own_page import guarded
+
+__all__ = ["guarded"]

@@ -1,114 +1,102 @@
 """The list of queues, and one queue's reports."""
 
-from functools import reduce
-from operator import or_
 from typing import Any
 
-from django.db.models import CharField, Q, QuerySet, TextField
+from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
+from django.utils import timezone
 
-from .. import content, events, people, registry
-from ..base import Queue
-from ..model_queue import ModelQueue
-from .access import number, page, report_url, show
-from .notices import notices
+from .. import display, events, queues, reporting, searching
+from ..queues import ModelQueue, Queue
+from .access import filters, is_refresh, number, page, query_string, report_url, show
 
 PER_PAGE = 25
 COUNT_UP_TO = 1000
 
 
-def count(rows: QuerySet, up_to: int = COUNT_UP_TO) -> dict[str, Any]:
-    """Stops counting early, so that a page costs the same for any backlog."""
-    found = rows.order_by().values("pk")[: up_to + 1].count()
-    return {"number": min(found, up_to), "more": found > up_to}
-
-
-@page("GET")
+@page()
 def index(request: Any) -> HttpResponse:
+    user = request.user
     cards = [
         {
             "queue": queue,
-            "waiting": isinstance(queue, ModelQueue) and count(queue.reports(request.user)),
-            "held": _held_by(request.user, queue),
+            "waiting": isinstance(queue, ModelQueue)
+            and reporting.count(queue.reports(user), COUNT_UP_TO),
+            "held": _held_by(user, queue),
         }
-        for queue in registry.all_queues()
-        if queue.allows(request.user)
+        for queue in queues.all_queues()
+        if queue.allows(user)
     ]
     return show(request, "reviewlocks/index.html", {"cards": cards})
 
 
-@page("GET")
+@page()
 def report_list(request: Any, queue: Queue) -> HttpResponse:
-    user = request.user
+    user, chosen = request.user, filters(request, queue)
     decided = events.current().filter(user=user, queue=queue.name, kind=events.Kind.DECISION)
     context = {
         "queue": queue,
-        "held": _held_by(user, queue),
-        "recent": [(e, queue.decision_label(e.decision)) for e in decided.order_by("-pk")[:8]],
+        "query": query_string(chosen),
+        "held": _held_by(user, queue, chosen),
+        "recent": [
+            {"event": e, "label": queue.decision_label(e.decision), "undo": queue.may_undo(e)}
+            for e in decided.filter(undone=False).order_by("-pk")[:8]
+        ],
+        "empty": queue.why_nothing_is_free(user, chosen),
     }
     if isinstance(queue, ModelQueue):
-        context |= _listing(request, queue)
-    elif "none" in request.GET and queue.survey(user).skipped:
-        context["empty"] = "skipped"
-    context["notices"] = notices(request, queue, "none" if context.get("empty") else "")
+        context |= _listing(request, queue, chosen)
     return show(request, "reviewlocks/list.html", context)
 
 
-def _held_by(user: Any, queue: Queue) -> list[dict[str, Any]]:
+def _held_by(user: Any, queue: Queue, chosen: Any = None) -> list[dict[str, Any]]:
     return [
-        {"heading": queue.heading(report), "url": report_url(queue, key)}
-        for key, report in queue.held_reports(user).items()
+        {
+            "heading": queue.heading(report),
+            "url": report_url(queue, record.id, chosen),
+            "handed": record.waiting,
+        }
+        for record, report in queue.held_reports(user)
     ]
 
 
-def _listing(request: Any, queue: ModelQueue) -> dict[str, Any]:
-    user, model = request.user, queue.model
-    columns = queue.list_fields
-    if columns is None:
-        columns = [f for f in queue.fields if not isinstance(content.field(model, f), TextField)][
-            :4
-        ]
+def _listing(request: Any, queue: ModelQueue, chosen: dict[str, str]) -> dict[str, Any]:
+    user, columns = request.user, searching.columns(queue)
     search = request.GET.get("q", "").replace("\0", "").strip()[:200]
-    rows = _search(queue, search, queue.reports(user))
-    total = count(rows)
-    rows = queue.with_related(rows, columns)
+    rows = searching.search(queue, search, queue.reports(user, chosen))
     page_number = max(1, number(request, "page", 1))
     reports = list(rows[(page_number - 1) * PER_PAGE : page_number * PER_PAGE + 1])
     shown = {queue.key_of(report): report for report in reports[:PER_PAGE]}
-
-    claims = {record.id: record for record in queue.live(queue.store.read(list(shown))[1])}
-    holders = people.fetch(record.user for record in claims.values())
-    skipped = set(queue.survey(user).skipped)
+    prefetch_related_objects(reports, *display.relations(queue.model, columns))
+    holders, skipped = queue.who_holds(list(shown)), set(queue.survey(user).skipped)
+    values, now = queue.clean_filters(chosen), timezone.now()
     return {
         "listed": True,
-        "columns": [content.label(model, name) for name in columns],
+        "columns": [queue.label(name) for name in columns],
         "rows": [
             {
                 "heading": queue.heading(report),
-                "url": report_url(queue, key),
-                "cells": [content.value(report, name) for name in columns],
-                "mine": key in claims and claims[key].user == people.key(user),
-                "holder": key in claims and people.name(holders.get(claims[key].user)),
+                "url": report_url(queue, key, chosen),
+                "cells": [queue.show(report, name) for name in columns],
+                "urgent": queue.is_urgent(report),
+                "overdue": (due := queue.due_at(report)) is not None and due <= now,
+                "mine": key in holders and holders[key].user == user,
+                "holder": key in holders and holders[key].name,
                 "skipped": key in skipped,
             }
             for key, report in shown.items()
         ],
+        "filters": [
+            {
+                "name": name,
+                "label": queue.label(name),
+                "value": chosen.get(name, ""),
+                "choices": searching.filter_choices(queue, name, user, values.get(name)),
+            }
+            for name in (() if is_refresh(request) else queue.filter_fields)
+        ],
         "search": search,
-        "total": total,
+        "total": reporting.count(rows, COUNT_UP_TO),
         "page": page_number,
         "has_next": len(reports) > PER_PAGE,
-        "empty": queue.why_nothing_is_free(user),
     }
-
-
-def _search(queue: ModelQueue, text: str, rows: QuerySet) -> QuerySet:
-    names = queue.search_fields
-    if names is None:
-        text_types = (CharField, TextField)
-        names = [f for f in queue.fields if isinstance(content.field(queue.model, f), text_types)]
-    for word in text.split()[:10]:
-        matches = [Q(**{f"{name}__icontains": word}) for name in names]
-        if (key := queue.to_key(word.removeprefix("#"))) is not None:
-            matches.append(Q(pk=queue.to_pk(key)))
-        rows = rows.filter(reduce(or_, matches, Q(pk__in=[])))
-    return rows

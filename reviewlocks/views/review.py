@@ -1,203 +1,217 @@
-"""Next, the review page and its heartbeat."""
+"""Next, the review page's buttons, Undo and the heartbeat."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import ValidationError
-from django.http import Http404, HttpResponse, QueryDict
+from django.http import HttpResponse, HttpResponseRedirect
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 
-from .. import drafts, events, keys, status
-from ..base import Queue
-from ..claims import Claim
-from ..decisions import CONTROLS
+from .. import events, people
 from ..exceptions import (
+    AlreadyClaimed,
+    CannotUndo,
     ClaimLost,
+    DecisionRefused,
     LockStoreUnavailable,
     NotReviewable,
     RemoteUnavailable,
     ReportChanged,
+    StillInQueue,
     TooManyClaims,
 )
-from ..holding import is_token
-from .access import go, list_url, outage, own_transactions, page, queue_or_404, report_url, show
-from .notices import notices
+from ..forms import unix_lines
+from ..models import ReviewEvent
+from ..queues import Claim, ModelQueue, Queue
+from . import banner, heartbeat, report_page, typed
+from .access import (
+    filters,
+    key_or_404,
+    list_url,
+    outage,
+    own_transactions,
+    page,
+    posted_token,
+    queue_or_404,
+    report_url,
+    tell,
+)
+
+NOT_FOR_ME = timedelta(days=365)
 
 
 @page("POST")
 def next_report(request: Any, queue: Queue) -> HttpResponse:
+    if request.method != "POST":  # as after signing in, or switching language
+        return _to_list(request, queue)
     if "again" in request.POST:
         queue.clear_skips(request.user)
-    return _onward(queue, lambda: queue.claim_next(request.user))
+    return _onward(request, queue, lambda chosen: queue.claim_next(request.user, filters=chosen))
 
 
-def _onward(queue: Queue, find: Callable[[], Claim | None], **notice: Any) -> HttpResponse:
-    try:
-        claim = find()
-    except TooManyClaims:
-        return go(list_url(queue), full=1, **notice)
-    if claim is None:
-        return go(list_url(queue), none=1, **notice)
-    return go(report_url(queue, queue.key_of(claim.report)), **notice)
-
-
-def _key(queue: Queue, segment: str) -> str:
-    key = queue.to_key(keys.from_url(segment))
-    if key is None:
-        raise Http404
-    return key
-
-
-@page("GET", "POST")
-def review(request: Any, queue: Queue, report: str) -> HttpResponse:
-    key = _key(queue, report)
+@page("POST")
+def undo(request: Any, queue: Queue) -> HttpResponse:
     if request.method != "POST":
-        return _render(request, queue, key)
+        return _to_list(request, queue)
+    event = request.POST.get("event", "")
     try:
-        return _act(request, queue, key)
+        claim = queue.undo(int(event) if event.isdecimal() and len(event) < 19 else 0, request.user)
+    except (CannotUndo, AlreadyClaimed, DecisionRefused) as error:
+        tell(request, messages.ERROR, str(error))
+        return _to_list(request, queue)
+    except ValidationError as error:
+        tell(request, messages.ERROR, " ".join(error.messages))
+        return _to_list(request, queue)
+    tell(request, messages.SUCCESS, _("Your decision is undone, and the report is yours again."))
+    return _onward(request, queue, lambda chosen: claim)
+
+
+@page("POST")
+def review(request: Any, queue: Queue, key: str) -> HttpResponse:
+    if request.method != "POST":
+        return report_page.fresh(request, queue, key)
+    try:
+        return ACTIONS.get(request.POST.get("action"), _decide)(request, queue, key)
     except ValidationError as error:
         return _refuse(request, queue, key, 200, error=error)
-    except ReportChanged:
-        return _refuse(request, queue, key, 409)
-    except (ClaimLost, NotReviewable):
-        return _refuse(request, queue, key, 409, problem=_("Your decision was not saved."))
+    except (ClaimLost, NotReviewable, ReportChanged):
+        return _refuse(request, queue, key, 409, _("Your decision was not saved."))
+    except DecisionRefused as error:
+        problem = _("The report service refused this decision. %(why)s") % {"why": error}
+        return _refuse(request, queue, key, 409, problem)
+    except StillInQueue as error:
+        events.logger.error("%s", error)
+        problem = _("Nothing was saved, because this queue is set up wrongly. %(why)s")
+        return _refuse(request, queue, key, 500, problem % {"why": error})
     except LockStoreUnavailable:
         problem = _("That did not go through. Your text is kept; try again in a moment.")
-        return _refuse(request, queue, key, 503, problem=problem)
-    except RemoteUnavailable:
-        problem = _(
-            "The report service is not answering. Your text is kept; try again in a moment."
-        )
-        return _refuse(request, queue, key, 503, problem=problem)
-
-
-def _token(request: Any) -> str:
-    token = request.POST.get("token")
-    return token if is_token(token) else ""
-
-
-def _act(request: Any, queue: Queue, key: str) -> HttpResponse:
-    user, post = request.user, request.POST
-    action = post.get("action")
-    if action not in ("claim", "release", "skip"):
-        return _decide(request, queue, key)
-    _keep_text(request, queue, key)
-    if action == "release":
-        queue.release(key, user, _token(request))
-        return go(list_url(queue), released=1)
-    if action == "skip":
-        return _onward(queue, lambda: queue.skip(key, user, post.get("skip_reason", "")), skipped=1)
-    lock = status.claim(queue, key, user, _token(request))
-    if "fingerprint" in post:  # claimed again from a filled-in form
-        return _render(request, queue, key, lock=lock)
-    if lock.state == "gone":
-        return go(list_url(queue), gone=1)
-    return go(report_url(queue, key), full=int(lock.claimable))
+        return _refuse(request, queue, key, 503, problem)
+    except RemoteUnavailable as error:
+        problem = _("The report service failed. Your text is kept; try again in a moment. %(why)s")
+        return _refuse(request, queue, key, 503, problem % {"why": error})
 
 
 def _decide(request: Any, queue: Queue, key: str) -> HttpResponse:
-    user, post, token = request.user, request.POST, _token(request)
-    decision = post.get("decision", "")
+    user, post = request.user, request.POST
+    decision, fingerprint = post.get("decision", ""), post.get("fingerprint", "")
     try:
-        event = queue.submit(
-            key, user, token, decision, post, fingerprint=post.get("fingerprint", "")
-        )
+        token = posted_token(request)
+        event = queue.submit(key, user, token, decision, post, fingerprint=fingerprint)
     except ClaimLost:
-        # The same form sent twice, by a double click, leads where the first did.
-        same = events.current().filter(token=token, user=user, kind=events.Kind.DECISION)
-        comment = post.get("comment", "").strip()
-        twins = [e for e in same if (e.decision, e.comment) == (decision, comment)]
-        if not twins:
+        if (event := _first_of_two(request)) is None:  # type: ignore[assignment]
             raise
-        event = twins[0]
+    label = queue.decision_label(decision)
+    text = _("Saved for report %(id)s: %(decision)s.") % {"id": key, "decision": label}
+    tell(request, messages.SUCCESS, text, undo=event if queue.may_undo(event) else None)
+    if post.get("stop_after"):
+        return _to_list(request, queue)
+    # A report that stays in the queue would come straight back.
+    previous = key if queue.choices[decision].stays else None
     try:
-        return _onward(queue, lambda: queue.claim_next(user), decided=event.pk)
+        return _onward(request, queue, lambda chosen: queue.claim_next(user, previous, chosen))
     except (LockStoreUnavailable, RemoteUnavailable) as error:
-        return outage(request, error, queue, decided=True)
+        return outage(request, error, queue)
+
+
+def _first_of_two(request: Any) -> ReviewEvent | None:
+    """The decision that this same form has already made, as on a double click."""
+    same = events.current().filter(token=posted_token(request), user=request.user, undone=False)
+    sent = request.POST.get("decision"), unix_lines(request.POST.get("comment", "")).strip()
+    decisions = same.filter(kind=events.Kind.DECISION)
+    return next((event for event in decisions if (event.decision, event.comment) == sent), None)
+
+
+def _skip(request: Any, queue: Queue, key: str) -> HttpResponse:
+    _keep_text(request, queue, key)
+    until = timezone.now() + NOT_FOR_ME if request.POST["action"] == "not_for_me" else None
+
+    def skip(chosen: Any) -> Claim | None:
+        reason = request.POST.get("skip_reason", "")
+        claim = queue.skip(key, request.user, reason, until, filters=chosen)
+        tell(request, messages.INFO, _("Report %(id)s is skipped.") % {"id": key})
+        return claim
+
+    return _onward(request, queue, skip)
+
+
+def _release(request: Any, queue: Queue, key: str) -> HttpResponse:
+    _keep_text(request, queue, key)
+    queue.release(key, request.user, posted_token(request))
+    tell(request, messages.INFO, _("Report released."))
+    return _to_list(request, queue)
+
+
+def _hand_over(request: Any, queue: Queue, key: str) -> HttpResponse:
+    _keep_text(request, queue, key)
+    return HttpResponseRedirect(report_url(queue, key, filters(request, queue), "hand_over"))
+
+
+def _claim(request: Any, queue: Queue, key: str) -> HttpResponse:
+    _keep_text(request, queue, key)
+    token, scripted = posted_token(request), "scripted" in request.POST
+    lock = banner.claim(queue, key, request.user, token, expect_page=scripted)
+    if "fingerprint" in request.POST:  # claimed again from a filled-in form
+        return report_page.posted(request, queue, key, lock=lock)
+    if lock.state == "gone" or lock.claimable:
+        tell(request, messages.WARNING, lock.message)
+    if lock.state == "gone":
+        return _to_list(request, queue)
+    return HttpResponseRedirect(report_url(queue, key, filters(request, queue)))
+
+
+ACTIONS = {
+    "skip": _skip,
+    "not_for_me": _skip,
+    "release": _release,
+    "hand_over": _hand_over,
+    "claim": _claim,
+}
+
+
+def _onward(request: Any, queue: Queue, find: Callable[[Any], Claim | None]) -> HttpResponse:
+    chosen = filters(request, queue)
+    try:
+        claim = find(chosen)
+    except TooManyClaims:
+        tell(request, messages.WARNING, banner.too_many(queue))
+        return _to_list(request, queue)
+    if claim is None:
+        if isinstance(queue, ModelQueue) and not queue.why_nothing_is_free(request.user, chosen):
+            tell(request, messages.INFO, _("No report is free for you just now."))
+        return _to_list(request, queue)
+    key = queue.key_of(claim.report)
+    if "scripted" not in request.POST:
+        return HttpResponseRedirect(report_url(queue, key, chosen))
+    # With JavaScript the page will beat, and puts its own address in the history. So the claim
+    # need not outlast a page that never arrives, and the page needs no redirect.
+    queue.store.expect_page(key, people.key(request.user), claim.token, queue.name)
+    return report_page.fresh(request, queue, key, claim.report)
+
+
+def _to_list(request: Any, queue: Queue) -> HttpResponse:
+    return HttpResponseRedirect(list_url(queue, filters(request, queue)))
 
 
 def _keep_text(request: Any, queue: Queue, key: str) -> None:
-    typed = request.POST.copy()
-    for name in CONTROLS:
-        typed.pop(name, None)
-    data = typed.urlencode()
-    if typed and len(data) <= drafts.MAX_SIZE and queue.still_waiting([key], request.user):
-        drafts.save(queue.name, key, request.user, data, _token(request))
+    if text := typed.from_post(request.POST):
+        fingerprint = request.POST.get("fingerprint", "")
+        typed.keep(queue, key, request.user, text, fingerprint, posted_token(request))
 
 
-def _refuse(request: Any, queue: Queue, key: str, code: int, **why: Any) -> HttpResponse:
-    try:
+def _refuse(
+    request: Any, queue: Queue, key: str, code: int, problem: Any = "", error: Any = None
+) -> HttpResponse:
+    with suppress(LockStoreUnavailable):  # the page that comes back still has the text
         _keep_text(request, queue, key)
-        return _render(request, queue, key, code, **why)
-    except LockStoreUnavailable:  # a remote queue's reports are kept in Redis too
-        return _page(request, queue, key, None, status.unavailable(_token(request)), 503, **why)
-
-
-def _render(
-    request: Any, queue: Queue, key: str, code: int = 200, lock: Any = None, **why: Any
-) -> HttpResponse:
-    report = queue.find(key, request.user)
-    if report is None and request.method != "POST":
-        return show(request, "reviewlocks/gone.html", {"queue": queue}, status=404)
-    if report is not None:
-        key = queue.key_of(report)
-    lock = lock or status.current(queue, key, request.user, _token(request), report is not None)
-    if lock.state == "unavailable" and request.method != "POST":
-        raise LockStoreUnavailable("Redis is not available.")
-    return _page(request, queue, key, report, lock, code, **why)
-
-
-def _page(
-    request: Any,
-    queue: Queue,
-    key: str,
-    report: Any,
-    lock: status.Status,
-    code: int,
-    error: ValidationError | None = None,
-    problem: str = "",
-) -> HttpResponse:
-    posted = request.method == "POST"
-    draft = None if posted else drafts.load(queue.name, key, request.user)
-    context = {
-        "queue": queue,
-        "report": report,
-        "heading": _("Report %(id)s") % {"id": key},
-        "fingerprint": request.POST.get("fingerprint", ""),
-        "lock": lock,
-        "heartbeat_url": report_url(queue, key, "heartbeat"),
-        "form": _form(queue, request.POST if posted else draft and QueryDict(draft), error),
-        "restored": bool(draft and any(QueryDict(draft).values())),
-        "decisions": queue.choices.values(),
-        "notices": [("bad", problem)] if problem else [] if posted else notices(request, queue),
-    }
-    if report is not None:
-        fingerprint = queue.fingerprint(report)
-        if posted and fingerprint != context["fingerprint"]:
-            changed = _("This report changed after you opened it. Read it again before you decide.")
-            context["notices"].append(("warn", changed))
-        context |= {
-            "heading": queue.heading(report),
-            "fields": queue.describe(report),
-            "fingerprint": fingerprint,
-        }
-    return show(request, queue.template_name, context, status=code)
-
-
-def _form(queue: Queue, typed: Any, error: ValidationError | None) -> Any:
-    """The form with the typed text in it, and no errors but those that refused it."""
-    form = queue.get_form(typed or None)
-    if form.is_bound:
-        form.errors.clear()
-    if error and form.is_bound:
-        by_field = error.error_dict if hasattr(error, "error_dict") else {"": error.error_list}
-        for name, errors in by_field.items():
-            form.add_error(name if name in form.fields else None, ValidationError(errors))
-    return form
+    return report_page.posted(request, queue, key, code, problem, error)
 
 
 @own_transactions
@@ -205,6 +219,6 @@ def _form(queue: Queue, typed: Any, error: ValidationError | None) -> Any:
 @login_not_required  # it answers 401 itself: a redirect would hide that from the script
 @require_http_methods(["GET", "POST"])
 @csrf_protect
-def heartbeat(request: Any, queue: str, report: str) -> HttpResponse:
+def beat(request: Any, queue: str, report: str) -> HttpResponse:
     found = queue_or_404(queue)
-    return status.heartbeat(request, found, _key(found, report))
+    return heartbeat.answer(request, found, key_or_404(found, report))

@@ -1,11 +1,15 @@
 import json
 import re
+from contextlib import contextmanager
 from datetime import timedelta
+from html.parser import HTMLParser
 
+from django.db import connection
 from django.utils import timezone
 
 from locksite.exams.models import ExamReport
 from reviewlocks import queues
+from reviewlocks.models import ReviewEvent
 from reviewlocks.store import client, records
 
 
@@ -17,11 +21,14 @@ def reports(count=1, **fields):
     start = timezone.now() - timedelta(hours=1)
     return [
         ExamReport.objects.create(
-            patient_name=f"Patient {number}",
-            modality="CT",
-            findings=f"Findings {number}",
-            created_at=start + timedelta(seconds=number),
-            **fields,
+            **{
+                "patient_name": f"Patient {number}",
+                "modality": "CT",
+                "findings": f"Findings {number}",
+                "created_at": start + timedelta(seconds=number),
+                "queued_at": start + timedelta(seconds=number),
+                **fields,
+            }
         )
         for number in range(count)
     ]
@@ -35,6 +42,67 @@ def hidden_fields(page):
     return dict(
         re.findall(r'name="(token|fingerprint|_review_fingerprint)" value="(\w*)"', page.text)
     )
+
+
+class _Form(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.data, self.open = {}, None
+
+    def handle_starttag(self, tag, attributes):
+        found = dict(attributes)
+        name, kind = found.get("name"), found.get("type")
+        if tag in ("textarea", "select"):
+            self.open = (tag, name)
+            self.data[name] = "" if tag == "textarea" else []
+        elif tag == "option" and "selected" in found:
+            self.data[self.open[1]].append(found["value"])
+        elif tag == "input" and name and kind not in ("submit", "file") and "disabled" not in found:
+            if kind not in ("checkbox", "radio") or "checked" in found:
+                self.data[name] = found.get("value", "on" if kind == "checkbox" else "")
+
+    def handle_data(self, text):
+        if self.open and self.open[0] == "textarea":
+            self.data[self.open[1]] += (
+                text.removeprefix("\n").replace("\r", "").replace("\n", "\r\n")
+            )
+
+    def handle_endtag(self, tag):
+        if tag in ("textarea", "select"):
+            self.open = None
+
+
+def form_of(page):
+    """What a browser would post from the page if nothing were touched."""
+    parser = _Form()
+    parser.feed(page.text)
+    return {name: value for name, value in parser.data.items() if "__prefix__" not in str(name)}
+
+
+def decisions():
+    """Those that stand."""
+    return ReviewEvent.objects.filter(kind="decision", undone=False)
+
+
+def decide(queue, pk, user, decision="approve", **data):
+    return queue.submit(pk, user, queue.claim(pk, user).token, decision, data)
+
+
+@contextmanager
+def isolation(level):
+    """For this thread's connection, which is closed afterwards."""
+    try:
+        with connection.cursor() as cursor:
+            if connection.vendor == "mysql":
+                connection.isolation_level = level
+                cursor.execute(f"SET SESSION TRANSACTION ISOLATION LEVEL {level}")
+            else:
+                cursor.execute(
+                    f"SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {level}"
+                )
+        yield
+    finally:
+        connection.close()
 
 
 def let_time_pass(seconds, queue=None):

@@ -3,10 +3,11 @@ import pytest
 from locksite.demo.private_redis import free_port
 from reviewlocks.models import ReviewEvent
 from reviewlocks.store import client
+from tests.actors import until_blocked
 from tests.conftest import signed_in
 from tests.testapp.models import Scan
 
-from .helpers import exams, hidden_fields, redis_at, reports
+from .helpers import decide, exams, form_of, hidden_fields, let_time_pass, redis_at, reports
 
 LOCKS, SCANS = "/admin/reviewlocks/reviewlock/", "/custom/testapp/scan/"
 
@@ -20,10 +21,12 @@ def test_live_locks_are_listed_and_released_after_confirming(staff, alice, bob):
     exams().claim(second.pk, bob)
     page = staff.post(LOCKS, {"claim": tokens, "reason": "gone home"}, follow=True)
     assert "Released 1 lock." in page.text and "1 lock had already ended" in page.text
+    again = staff.post(LOCKS, {"claim": tokens[0], "reason": "gone home"}, follow=True)
+    assert "Released 1 lock." in again.text and "already ended" not in again.text
     assert exams().ids_locked_by_others(alice) == {second.pk}
     events = "/admin/reviewlocks/reviewevent/"
     assert "gone home" in staff.get(events + "?q=boss&queue=exams").text
-    for address in ("add/", f"{ReviewEvent.objects.get().pk}/delete/"):
+    for address in ("add/", f"{ReviewEvent.objects.first().pk}/delete/"):
         assert staff.post(events + address, {"post": "yes"}).status_code == 403
 
 
@@ -81,14 +84,57 @@ def test_delete_bulk_actions_and_list_editing_are_refused_by_name(staff, alice, 
     assert Scan.objects.get(done=True) == free
 
 
-def test_a_save_over_somebody_elses_change_is_refused(staff, scan):
-    form = hidden_fields(staff.get(f"/admin/exams/examreport/{reports()[0].pk}/change/"))
-    assert "_review_fingerprint" in form
-    page = staff.get(f"{SCANS}{scan.pk}/change/")
-    Scan.objects.update(title="Theirs")
-    page = staff.post(f"{SCANS}{scan.pk}/change/", hidden_fields(page) | {"title": "Mine"})
-    assert "somebody changed this" in page.text
-    assert Scan.objects.get().title == "Theirs"
+def test_an_action_that_only_reads_runs_on_a_held_row(staff, alice, scan, queue):
+    queue.claim(scan.pk, alice)
+    action = {"action": "count", "index": 0, "_selected_action": scan.pk}
+    assert "Counted 1" in staff.post(SCANS, action, follow=True).text
+
+
+@pytest.mark.row_locks
+def test_a_bulk_action_waits_for_a_decision_that_is_under_way(staff, alice, scan, queue, actor):
+    token, reviewer = queue.claim(scan.pk, alice).token, actor()
+    reviewer.enter(queue.guard(scan.pk, alice, token))
+    client.redis().flushdb()
+    action = {"action": "finish", "index": 0, "_selected_action": scan.pk}
+    acting = actor().start(staff.post, SCANS, action, follow=True)
+    until_blocked(acting)
+    queue.claim(scan.pk, alice)
+    reviewer.commit()
+    assert "is locked by alice" in acting.result().text and not Scan.objects.get().done
+
+
+def test_the_holder_keeps_their_claim_through_an_admin_save(staff, boss, scan, queue):
+    token = queue.claim(scan.pk, boss).token
+    form = form_of(staff.get(f"{SCANS}{scan.pk}/change/"))
+    staff.post(f"{SCANS}{scan.pk}/change/", form | {"title": "After"})
+    staff.post(f"{SCANS}{scan.pk}/review-lock/", {"page": "p", "token": token, "leaving": 1})
+    let_time_pass(600, queue)
+    assert (queue.holder(scan.pk).token, queue.holder(scan.pk).queue) == (token, "scans")
+
+
+def test_admin_tabs_do_not_count_towards_the_limit(staff, boss, queue):
+    for scan in [Scan.objects.create() for _ in range(6)][:5]:
+        staff.get(f"{SCANS}{scan.pk}/change/")
+    assert queue.claim_next(boss)
+
+
+def test_a_change_page_that_never_beats_frees_the_row_within_3_minutes(staff, scan, queue):
+    staff.get(f"{SCANS}{scan.pk}/change/")
+    let_time_pass(180, queue)
+    assert queue.holder(scan.pk) is None
+
+
+def test_events_are_found_by_report_and_a_wild_date_is_no_error(staff, make_user):
+    first, second = reports(2)
+    decide(exams(), first.pk, make_user("ann", is_superuser=True))
+    decide(exams(), second.pk, make_user(f"user{first.pk}", is_superuser=True))
+    events = "/admin/reviewlocks/reviewevent/"
+    for search in (f"%23{first.pk}", first.pk):
+        found = staff.get(f"{events}?q={search}").context["cl"].result_list
+        assert [event.user_name for event in found] == ["ann", "ann"]
+    assert staff.get(events + "export.csv?q=ann&kind__exact=decision").getvalue().count(b"\n") == 2
+    wild = staff.get(events, {"created_at__gte": "0001-01-01 00:00:00+08:00"})
+    assert wild.status_code in (200, 302)
 
 
 def test_viewing_takes_no_lock(make_user, scan, queue):

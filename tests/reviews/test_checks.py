@@ -1,11 +1,12 @@
 import pytest
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
+from django.forms import modelform_factory
 
 from reviewlocks import checks, queues
 from reviewlocks.exceptions import UnknownQueue
 from tests.servers import Redis
-from tests.testapp.models import Scan
+from tests.testapp.models import Case, Scan
 
 from .helpers import redis_at
 
@@ -35,6 +36,17 @@ def test_the_cache_must_be_django_redis(settings):
         ({"decisions": [queues.Decision("skip", key="s")]}, "E002"),
         ({"form_class": dict}, "E002"),
         ({"decide": queues.ModelQueue.decide}, "E002"),
+        ({"undo_within": -1}, "E002"),
+        ({"due_within": 60}, "E002"),
+        ({"filter_fields": ["titel"]}, "E002"),
+        ({"volatile_fields": ["titel"]}, "E002"),
+        ({"form_class": modelform_factory(Case, fields=["title"])}, "E002"),
+        ({"model": Case, "form_class": modelform_factory(Case, fields=["file"])}, "E002"),
+        ({"model": Case, "fields": ["codes__titel"]}, "E002"),
+        ({"model": Case, "fields": ["seen_at__yeer"]}, "E002"),
+        ({"fields": ["delete"]}, "E002"),
+        ({"fields": ["serializable_value"]}, "E002"),
+        ({"board_permission": "exams.no_such"}, "W005"),
         ({"fields": ["titel"]}, "W005"),
         ({"ordering": ["-titel"]}, "W005"),
         ({"permission": "exams.no_such"}, "W005"),

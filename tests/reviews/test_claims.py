@@ -1,9 +1,13 @@
 import uuid
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
-from django.contrib.auth.models import AnonymousUser
+from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from locksite.exams.models import ExamReport
@@ -13,7 +17,7 @@ from reviewlocks.models import ReviewEvent
 from reviewlocks.store import client, records
 from tests.conftest import signed_in
 from tests.servers import eventually
-from tests.testapp.models import Letter, Page, Scan, ScanProxy
+from tests.testapp.models import ChildScan, Letter, Page, Price, Scan, ScanProxy, Slot
 
 from .helpers import exams, hidden_fields, let_time_pass, reports
 
@@ -90,8 +94,7 @@ def test_a_skip_is_for_one_user_and_ends(alice, bob):
     assert exams().claim_next(bob).report == urgent
     exams().release(urgent.pk, bob)
     exams().submit(second.pk, alice, claim.token, "approve")
-    assert exams().claim_next(alice).report == urgent
-    assert exams().claim_next(alice, urgent.pk).report == third
+    assert exams().claim_next(alice).report == third
     assert exams().claim_next(alice, third.pk) is None
     let_time_pass(3601)
     assert exams().claim_next(alice).report == urgent
@@ -115,12 +118,14 @@ def test_skipping_a_key_that_names_no_report_does_not_break_next(alice, previous
     assert exams().claim_next(alice, previous).report == report
 
 
-def test_next_costs_one_query_whatever_is_held(make_user, alice, django_assert_num_queries):
+def test_next_costs_one_read_and_one_event_whatever_is_held(
+    make_user, alice, django_assert_num_queries
+):
     waiting = reports(31)
     for number, report in enumerate(waiting[:30]):
         exams().claim(report.pk, make_user(f"user{number}", is_superuser=True))
     exams().check(alice)
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(2):
         assert exams().claim_next(alice).report == waiting[30]
 
 
@@ -210,7 +215,7 @@ def test_force_release_frees_exactly_that_claim_and_records_it(alice, bob, boss)
     with pytest.raises(ClaimLost):
         exams().force_release(report.pk, token=old, by=boss, reason="again")
     assert exams().holder(report.pk).user_id == bob.pk
-    event = ReviewEvent.objects.get()
+    event = ReviewEvent.objects.get(kind="forced")
     assert (event.kind, event.user, event.holder_name) == ("forced", boss, "alice")
 
 
@@ -223,17 +228,119 @@ def test_a_script_sent_twice_does_no_harm(alice, boss, monkeypatch):
     assert claim.report == second
     assert exams().ids_locked_by_others(boss) == {second.pk}
     exams().force_release(second.pk, token=claim.token, by=boss, reason="twice")
-    assert ReviewEvent.objects.count() == 1
+    assert [event.kind for event in exams().history(second.pk)] == ["opened", "forced"]
 
 
 def test_every_key_is_prefixed_tagged_and_expires(alice, boss):
     first, second, _ = reports(3)
     token = exams().claim_next(alice, first.pk).token
-    exams().store.beat(str(second.pk), str(alice.pk), token, "page", False, 0)
+    exams().store.beat(str(second.pk), str(alice.pk), token, "exams", "page", False, 0)
     exams().force_release(second.pk, token=token, by=boss, reason="r")
     exams().claim_next(alice)
     keys = client.redis().keys()
-    assert len(keys) == 8
+    assert len(keys) == 9
     for key in keys:
         assert key.startswith(b"locksite:0:reviewlocks:{exams.examreport}:")
         assert client.redis().pttl(key) > 0
+
+
+def test_a_parent_model_and_its_child_share_the_lock(define, alice, bob):
+    parents, children = define("parents", model=Scan), define("children", model=ChildScan)
+    row = ChildScan.objects.create()
+    parents.claim(row.pk, alice)
+    with pytest.raises(AlreadyClaimed):
+        children.claim(row.pk, bob)
+    assert children.claim_next(bob) is None
+
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("model", "stored", "spelled"),
+    [
+        (Price, Decimal("1.50"), Decimal("1.5")),
+        (Price, Decimal("100.00"), "1e2"),
+        (Slot, NOON, NOON.astimezone(ZoneInfo("Asia/Shanghai"))),
+        (Letter, "abc", "ABC"),
+    ],
+)
+def test_every_spelling_of_a_key_names_one_lock(define, alice, bob, model, stored, spelled):
+    queue = define("any", model=model)
+    model.objects.create(pk=stored)
+    if not model.objects.filter(pk=spelled).exists():
+        pytest.skip("this database tells the two spellings apart")
+    token = queue.claim(spelled, alice).token
+    assert queue.holder(stored).token == queue.holder(spelled).token == token
+    assert queue.claim_next(bob) is None
+    queue.renew(spelled, alice, token)
+    assert queue.submit(spelled, alice, token, "approve") in queue.history(stored)
+
+
+@pytest.mark.parametrize("how", ["deactivated", "deleted", "updated", "permission"])
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_claim_ends_when_its_holder_may_no_longer_review(alice, bob, how, by_id):
+    (report,) = reports()
+    exams().claim(report.pk, alice)
+    if how == "deactivated":
+        alice.is_active = False
+        alice.save()
+    elif how == "deleted":
+        alice.delete()
+    elif how == "updated":
+        User.objects.filter(pk=alice.pk).update(is_active=False)
+    else:
+        alice.user_permissions.clear()
+    assert exams().holder(report.pk) is None
+    assert (exams().claim(report.pk, bob) if by_id else exams().claim_next(bob)).report == report
+
+
+def test_a_deactivated_holders_report_is_next_even_while_others_are_free(alice, bob):
+    first, _ = reports(2)
+    exams().claim_next(alice)
+    alice.is_active = False
+    alice.save()
+    assert exams().claim_next(bob).report == first
+
+
+def test_a_claim_of_a_user_that_this_site_cannot_have_blocks_nothing(staff, boss):
+    (report,) = reports()
+    exams().store.claim([str(report.pk)], "not-a-number", "exams", 60_000)
+    for address in ("/review/exams/", "/review/board/", "/metrics/"):
+        assert staff.get(address).status_code == 200
+    assert exams().claim_next(boss).report == report
+
+
+@pytest.mark.parametrize("own_reports_only", [False, True])
+def test_pages_make_as_many_queries_with_5000_claims_as_with_50(
+    define, staff, boss, own_reports_only
+):
+    def get_queryset(self, user):
+        waiting = Scan.objects.filter(done=False)
+        return waiting.filter(assignee=user) if own_reports_only and user != boss else waiting
+
+    queue = define("scans", model=Scan, get_queryset=get_queryset, ordering=["title"])
+    calls = [
+        lambda: queue.claim_next(boss),
+        lambda: staff.get("/review/scans/"),
+        lambda: staff.get("/review/board/"),
+    ]
+
+    def queries_after_adding(count):
+        pks = range(count * 10**4, count * 10**4 + count // 5)
+        users = [User(pk=pk, username=pk, is_superuser=True) for pk in pks]
+        User.objects.bulk_create(users)
+        scans = (Scan(assignee=user, title=user.pk) for user in users for _ in range(5))
+        for scan in Scan.objects.bulk_create(scans):
+            queue.store.claim([str(scan.pk)], str(scan.assignee_id), "scans", 600_000)
+        counts = []
+        for call in calls:
+            with CaptureQueriesContext(connection) as queries:
+                call()
+            counts.append(len(queries))
+        return counts
+
+    assert queries_after_adding(50) == queries_after_adding(4950)
+    assert queue.claim_next(boss) is None
+    assert len(queue.ids_locked_by_others(boss)) == 5000
+    assert len(staff.get("/review/board/").context["claims"]) == 50

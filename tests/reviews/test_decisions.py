@@ -10,15 +10,21 @@ from django.db import connection, transaction
 
 from locksite.demo.private_redis import free_port
 from locksite.exams.models import ExamReport
-from reviewlocks import events, queues
-from reviewlocks.exceptions import AlreadyClaimed, ClaimLost, LockStoreUnavailable, NotReviewable
-from reviewlocks.models import ReviewEvent
+from reviewlocks import queues
+from reviewlocks.exceptions import (
+    AlreadyClaimed,
+    ClaimLost,
+    LockStoreUnavailable,
+    NotReviewable,
+    ReportChanged,
+    StillInQueue,
+)
 from reviewlocks.store import Store, client
 from tests.actors import together, until_blocked
 from tests.conftest import signed_in
-from tests.testapp.models import Scan
+from tests.testapp.models import Case, Note, Scan
 
-from .helpers import exams, redis_at, reports
+from .helpers import decisions, exams, isolation, redis_at, reports
 
 
 @pytest.fixture
@@ -66,11 +72,7 @@ def test_a_crowd_works_through_a_backlog_deciding_each_report_once(crowd):
             exams().submit(claim.report_id, user, claim.token, "approve")
 
     assert together(work, crowd[:8]) == [None] * 8
-    assert (
-        ReviewEvent.objects.count()
-        == ReviewEvent.objects.values("report_id").distinct().count()
-        == 60
-    )
+    assert decisions().count() == decisions().values("report_id").distinct().count() == 60
 
 
 @pytest.mark.parametrize("by_id", [False, True])
@@ -126,14 +128,19 @@ def test_a_failing_decide_changes_nothing_and_keeps_the_claim(define, alice):
     claim = queue.claim(Scan.objects.create().pk, alice)
     with pytest.raises(KeyError):
         queue.submit(claim.report_id, alice, claim.token, "approve")
-    assert not ReviewEvent.objects.exists()
+    assert not decisions().exists()
     assert queue.holder(claim.report_id).token == claim.token
 
 
 def test_a_token_decides_once_even_if_the_report_stays_and_the_release_fails(
     define, alice, monkeypatch
 ):
-    queue = define("notes", model=Scan, decide=lambda *args: None)
+    queue = define(
+        "notes",
+        model=Scan,
+        decide=lambda *args: None,
+        decisions=[queues.Decision("approve", stays=True)],
+    )
     claim = queue.claim(Scan.objects.create().pk, alice)
 
     def down(*args):
@@ -141,38 +148,75 @@ def test_a_token_decides_once_even_if_the_report_stays_and_the_release_fails(
 
     with monkeypatch.context() as patch:
         patch.setattr(Store, "release", down)
-        patch.setattr(events, "has_decided", lambda token: False)  # leaves the constraint alone
         results = together(
             lambda t: queue.submit(claim.report_id, alice, t, "approve"), [claim.token] * 6
         )
     assert sum(isinstance(result, ClaimLost) for result in results) == 5
-    assert ReviewEvent.objects.count() == 1
+    assert decisions().count() == 1
     assert queue.claim_next(alice).token != claim.token
 
 
-def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(alice, bob, actor, monkeypatch):
-    (report,) = reports()
-    deciding, carry_on = threading.Event(), threading.Event()
-    decide = exams().decide
+@pytest.mark.parametrize("level", ["read committed", "repeatable read", "serializable"])
+@pytest.mark.parametrize("writes", ["the row", "a child row"])
+def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(
+    define, alice, bob, actor, level, writes
+):
+    deciding, carry_on, calls = threading.Event(), threading.Event(), []
 
-    def slowly(report, user, *args):
-        if user == alice:
-            deciding.set()
-            carry_on.wait(60)
-        decide(report, user, *args)
+    def decide(self, case, user, decision, data):
+        calls.append(user)
+        if writes == "the row":
+            Case.objects.update(done=True)
+        else:
+            Note.objects.create(case=case)
+        deciding.set()
+        carry_on.wait(60)
 
-    monkeypatch.setattr(exams(), "decide", slowly)
-    token = exams().claim(report.pk, alice).token
-    first = actor().start(exams().submit, report.pk, alice, token, "approve")
+    def get_queryset(self, user):
+        return Case.objects.filter(done=False, note=None)
+
+    queue = define("cases", model=Case, decide=decide, get_queryset=get_queryset)
+    pk, one, two = Case.objects.create().pk, actor(), actor()
+    if connection.vendor != "sqlite":
+        one.enter(isolation(level)), two.enter(isolation(level))
+    first = one.start(queue.submit, pk, alice, queue.claim(pk, alice).token, "approve")
     deciding.wait(60)
     client.redis().flushdb()
-    token = exams().claim(report.pk, bob).token
-    second = actor().start(exams().submit, report.pk, bob, token, "reject", {"comment": "no"})
+    second = two.start(lambda: queue.submit(pk, bob, queue.claim(pk, bob).token, "approve"))
     until_blocked(second)
     carry_on.set()
     assert first.result().decision == "approve"
-    assert isinstance(second.exception(), NotReviewable)
-    assert ExamReport.objects.get().status == 2
+    assert isinstance(second.exception(), NotReviewable | ClaimLost)
+    assert calls == [alice] and decisions().count() == 1
+
+
+def test_a_decide_that_leaves_the_report_in_the_queue_is_rolled_back(define, alice):
+    queue = define(
+        "cases",
+        model=Case,
+        decisions=["approve", queues.Decision("note", stays=True)],
+        decide=lambda self, case, *args: Note.objects.create(case=case),
+    )
+    claim = queue.claim(Case.objects.create().pk, alice)
+    with pytest.raises(StillInQueue, match="stays=True"):
+        queue.submit(claim.report_id, alice, claim.token, "approve")
+    assert not Note.objects.exists() and not decisions().exists()
+    form = {"token": claim.token, "fingerprint": queue.fingerprint(claim.report), "comment": "Mine"}
+    browser, address = signed_in(alice), f"/review/cases/report/{claim.report_id}/"
+    page = browser.post(address, form | {"decision": "approve"})
+    assert "set up wrongly" in page.text and "Mine</textarea>" in page.text
+    assert browser.post(address, form | {"decision": "note"}).url == "/review/cases/"
+    assert Note.objects.count() == 1 and queue.claim(claim.report_id, alice)
+
+
+def test_a_refusal_names_the_field_that_changed(alice):
+    (report,) = reports()
+    claim = exams().claim(report.pk, alice)
+    shown = exams().fingerprint(claim.report)
+    ExamReport.objects.update(findings="Rewritten")
+    with pytest.raises(ReportChanged, match="findings") as refusal:
+        exams().submit(report.pk, alice, claim.token, "approve", fingerprint=shown)
+    assert refusal.value.fields == ["findings"]
 
 
 def test_an_old_snapshot_cannot_decide_a_decided_report(alice, bob, other):
@@ -215,7 +259,7 @@ def test_custom_decisions_and_form(define, alice):
         model=Scan,
         form_class=Grade,
         decisions=["reject", ("resend", "Send back"), queues.Decision("sign", needs_comment=True)],
-        decide=lambda self, scan, user, decision, data: seen.append((decision, data)),
+        decide=lambda self, scan, user, *rest: (seen.append(rest), Scan.objects.update(done=True)),
     )
     assert [(d.key, d.needs_comment) for d in queue.choices.values()] == [
         ("r", True), ("e", False), ("i", True),

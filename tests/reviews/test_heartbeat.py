@@ -89,7 +89,7 @@ def test_an_autosave_after_the_decision_leaves_no_draft(beat, report, alice):
     exams().submit(report.pk, alice, beat.token, "approve")
     assert beat(draft="comment=xy", sequence=2)["state"] == "gone"
     # One that had passed the view's checks before the decision committed.
-    drafts.save("exams", str(report.pk), alice, "comment=xyz", beat.token)
+    drafts.save("exams", str(report.pk), alice, "comment=xyz", "topic", beat.token)
     assert not ReviewDraft.objects.exists()
 
 

@@ -58,6 +58,7 @@ class Reviews(RuleBasedStateMachine):
             assert result is TooManyClaims
         else:
             self.took(who, result)
+            self.skips[who].discard(code)
 
     @rule(who=people, previous=st.none() | codes)
     def claim_next(self, who, previous):
@@ -85,7 +86,6 @@ class Reviews(RuleBasedStateMachine):
             del self.held[code]
         if worked and verb == "submit":
             self.waiting.remove(code)
-            self.skips[who].clear()
 
     @rule(code=codes)
     def the_host_withdraws_a_report(self, code):

@@ -9,7 +9,7 @@ from reviewlocks import queues
 from reviewlocks.models import ReviewDraft, ReviewEvent
 from tests.conftest import signed_in
 
-from .helpers import exams, hidden_fields, redis_at, reports, url
+from .helpers import decisions, exams, hidden_fields, redis_at, reports, url
 
 LIST, NEXT = "/review/exams/", "/review/exams/next/"
 TYPED = "Wrong side </textarea><script>"
@@ -40,7 +40,7 @@ def test_a_form_sent_twice_decides_once_and_leaves_the_next_undecided(browser):
     assert browser.post(url(first), form).url == browser.post(url(first), form).url
     other_tab = browser.post(url(first), form | {"comment": TYPED})
     assert "already decided" in other_tab.text and SHOWN in other_tab.text
-    assert ReviewEvent.objects.count() == 1
+    assert decisions().count() == 1
     assert ExamReport.objects.get(pk=second.pk).status == 1
     assert not ReviewDraft.objects.exists()
 
@@ -112,7 +112,7 @@ def test_the_list_pages_searches_and_claims(browser, alice, bob, django_assert_m
     waiting = reports(30)
     exams().claim(waiting[0].pk, bob)
     assert browser.post(url(waiting[1]), {"action": "claim"}).url == url(waiting[1])
-    with django_assert_max_num_queries(16):
+    with django_assert_max_num_queries(22):
         rows = browser.get(LIST).context["rows"]
     assert [row["holder"] for row in rows[:3]] == ["bob", "alice", False]
     assert (len(rows), len(browser.get(LIST + "?page=2").context["rows"])) == (25, 5)
@@ -141,7 +141,7 @@ def test_no_get_takes_or_frees_a_lock(browser, alice, bob):
         url(free) + "heartbeat/",
     ):
         assert browser.get(address).status_code == 200
-    assert browser.get(NEXT).status_code == 405
+    assert browser.get(NEXT).url == LIST
     assert exams().ids_locked_by_others(bob) == {held.pk}
 
 

@@ -7,12 +7,12 @@ from django.core.cache import caches
 
 from reviewlocks import checks
 from reviewlocks.exceptions import LockStoreUnavailable
-from reviewlocks.models import ReviewEvent
+from reviewlocks.store import client
 from tests.actors import together
 from tests.conftest import signed_in
 from tests.servers import ROOT, Cluster, SentinelSet, eventually
 
-from .helpers import exams, hidden_fields, reports, url
+from .helpers import decisions, exams, hidden_fields, reports, url
 
 pytestmark = [pytest.mark.real_redis, pytest.mark.any_backend]
 
@@ -55,4 +55,15 @@ def test_reviewing_resumes_by_itself_after_a_failover(settings, alice):
         group.fail_over()
         claim = eventually(lambda: exams().claim_next(alice), ignoring=LockStoreUnavailable)
         exams().submit(claim.report_id, alice, claim.token, "approve")
-    assert ReviewEvent.objects.count() == 1
+    assert decisions().count() == 1
+
+
+def test_options_for_the_sentinels_keep_the_timeouts(settings):
+    with SentinelSet() as group:
+        use(group, settings)
+        cache = settings.CACHES["default"]
+        options = cache["OPTIONS"] | {"SENTINEL_KWARGS": {"client_name": "ours"}}
+        settings.CACHES = {"default": cache | {"OPTIONS": options}}
+        sentinel = client.redis().connection_pool.sentinel_manager.sentinels[0]
+        given = sentinel.connection_pool.connection_kwargs
+        assert (given["client_name"], given["socket_timeout"]) == ("ours", 2)

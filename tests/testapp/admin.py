@@ -2,7 +2,7 @@ from django.contrib import admin
 
 from reviewlocks.admin import ReviewLockAdminMixin
 
-from .models import Scan
+from .models import Case, Note, Scan
 
 site = admin.AdminSite(name="custom")
 
@@ -13,8 +13,24 @@ class ScanAdmin(ReviewLockAdminMixin, admin.ModelAdmin):
     fields = ["title"]
     list_display = ["id", "title"]
     list_editable = ["title"]
-    actions = ["finish"]
+    actions = ["finish", "count"]
 
     @admin.action
     def finish(self, request, queryset):
         queryset.update(done=True)
+
+    @admin.action(permissions=["view"])
+    def count(self, request, queryset):
+        self.message_user(request, f"Counted {queryset.count()}")
+
+
+class NoteInline(admin.TabularInline):
+    model = Note
+    extra = 1
+
+
+@admin.register(Case, site=site)
+class CaseAdmin(ReviewLockAdminMixin, admin.ModelAdmin):
+    inlines = [NoteInline]
+    list_display = ["id", "title", "flagged"]
+    list_editable = ["title", "flagged"]

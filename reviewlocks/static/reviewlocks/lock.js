@@ -2,6 +2,11 @@
 (() => {
   "use strict";
   const AUTOSAVE_DELAY = 600;
+  const STUCK_AFTER = 20000;
+  const MAX_DRAFT = 1000000;
+  // A page without the lock stops polling this long after it was last touched, so that a host's
+  // idle sign-out works. With the lock, it polls until the lock lapses.
+  const SLEEP_AFTER = 5 * 60 * 1000;
   const newPageId = () => crypto.getRandomValues(new Uint32Array(2)).join("_");
 
   function watch(banner) {
@@ -21,6 +26,7 @@
     let timer;
     let autosave = null;
     let submitting = false;
+    let asleep = false;
 
     const inputs = () => [...fields.querySelectorAll("[name]")];
     const holding = () => ["held", "idle"].includes(banner.dataset.state);
@@ -47,10 +53,11 @@
         user: banner.dataset.user,
         token: token.value,
         quiet: Math.max(0, Date.now() - lastActivity),
+        fingerprint: banner.querySelector("[name=fingerprint]")?.value ?? "",
         page,
         ...extra,
       });
-      if (edits > saved) {
+      if (edits > saved && readDraft().length <= MAX_DRAFT) {
         body.set("draft", readDraft());
         body.set("sequence", edits);
       }
@@ -92,8 +99,10 @@
       for (const button of banner.closest("form")?.querySelectorAll("[data-needs-lock]") ?? []) {
         button.disabled = !holding() && !cutOff();
       }
-      if (edits && !draftState.classList.contains("hint") && (saved === edits || !autosave)) {
-        draftState.textContent = draftState.dataset[saved === edits ? "saved" : "unsaved"];
+      if (edits && !submitting && !draftState.classList.contains("hint")) {
+        if (saved === edits) draftState.textContent = draftState.dataset.saved;
+        else if (readDraft().length > MAX_DRAFT) draftState.textContent = banner.dataset.tooLong;
+        else if (!autosave) draftState.textContent = draftState.dataset.unsaved;
       }
       // After a reload, the old page's last words can reach the server after this page was made.
       if (reply.draft && !edits && reply.draft !== readDraft()) writeDraft(reply.draft);
@@ -107,6 +116,8 @@
         if (pulls > 0 && !edits) extra = { ...extra, pull: 1 };
         pulls -= 1;
         show(await ask(extra).catch(() => ({ state: "offline", message: banner.dataset.offline })));
+        asleep = !holding() && edits === saved && Date.now() - lastActivity > SLEEP_AFTER;
+        if (asleep) return;
         timer = setTimeout(beat, 1000 * Math.min(every, pulls > 0 ? 2 : cutOff() ? 5 : every));
       });
       return inFlight;
@@ -116,7 +127,7 @@
       const noteActivity = () => {
         const wasQuiet = Date.now() - lastActivity > 1000;
         lastActivity = Date.now();
-        if (wasQuiet && banner.dataset.state === "idle") beat();
+        if (wasQuiet && (asleep || banner.dataset.state === "idle")) beat();
       };
       document.addEventListener(name, noteActivity, { capture: true, passive: true });
     }
@@ -134,7 +145,7 @@
     addEventListener("pageshow", (event) => {
       if (!event.persisted) return;
       page = newPageId();
-      submitting = false;
+      setSubmitting(false);
       beat();
     });
     addEventListener("beforeunload", (event) => {
@@ -143,6 +154,7 @@
     claimButton.addEventListener("click", (event) => {
       event.preventDefault();
       beat({ claim: 1 });
+      banner.dispatchEvent(new CustomEvent("reviewclaimed", { bubbles: true }));
     });
 
     fields?.addEventListener("input", () => {
@@ -155,24 +167,34 @@
       }, AUTOSAVE_DELAY);
     });
 
-    // Ask first: a form sent to a login page or a dead server would take the text with it.
+    function setSubmitting(on) {
+      submitting = on;
+      if (!form) return;
+      form.ariaBusy = on ? "true" : null;
+      draftState.classList.remove("hint");
+      draftState.textContent = on ? draftState.dataset.saving : "";
+    }
+
+    // A form sent to a login page or a dead server would take its text with it. So text that the
+    // server does not have yet is saved first, and the form is sent only if that works.
     let cleared = false;
     form?.addEventListener("submit", async (event) => {
       if (cleared) return;
+      if (submitting) return event.preventDefault();
+      setSubmitting(true);
+      if (edits === saved && !cutOff() && navigator.onLine) return;
       event.preventDefault();
-      if (submitting) return;
-      submitting = true;
-      const button = event.submitter;
       await beat();
-      if (cutOff() || button?.disabled) {
-        submitting = false;
-        return;
-      }
+      if (cutOff() || event.submitter?.disabled) return setSubmitting(false);
       cleared = true;
-      form.requestSubmit(button);
+      form.requestSubmit(event.submitter);
       cleared = false;
-      // If the browser's Stop button ends the request, the form must work again.
-      setTimeout(() => (submitting = false), 3000);
+    });
+    // If the browser's Stop button ends the request, the form must work again.
+    let stuck;
+    form?.addEventListener("submit", () => {
+      clearTimeout(stuck);
+      stuck = setTimeout(() => setSubmitting(false), STUCK_AFTER);
     });
 
     beat();

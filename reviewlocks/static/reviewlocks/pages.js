@@ -1,68 +1,63 @@
-// Keyboard shortcuts, and the list's refresh of its holders.
+// What the review pages share. Above all, nothing acts in the first second of a page.
 (() => {
   "use strict";
-  const REFRESH_EVERY = 10000;
-  const find = (selector) => document.querySelector(selector);
-  const comment = find("#review [name=comment]");
+  const SETTLING = 1000;
+  const all = (selector) => document.querySelectorAll(selector);
+  let settled = false;
+  let timer;
 
-  // Notices are in the address; a reload should not repeat them.
-  const address = new URL(location);
-  for (const name of ["decided", "skipped", "released", "none", "full", "gone"]) {
-    address.searchParams.delete(name);
+  function markButtons() {
+    for (const button of all("[data-acts]")) button.ariaDisabled = settled ? null : "true";
   }
-  if (address.href !== location.href) history.replaceState(null, "", address);
 
+  // A click or a chord that was meant for the page before must not act on this one. The second
+  // starts when the page is on screen, so a tab that was opened in the background waits too.
+  function settle() {
+    settled = false;
+    clearTimeout(timer);
+    markButtons();
+    if (document.hidden) return;
+    timer = setTimeout(() => {
+      settled = true;
+      markButtons();
+    }, SETTLING);
+  }
+  document.addEventListener("visibilitychange", () => settled || settle());
+  addEventListener("pageshow", (event) => event.persisted && settle());
+
+  document.addEventListener(
+    "click",
+    (event) => {
+      if (settled || !event.target.closest("[data-acts]")) return;
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    },
+    true,
+  );
+
+  document.addEventListener("DOMContentLoaded", () => {
+    settle();
+    // Tells the server that the next page will beat, and can do without a redirect.
+    for (const form of all("form[data-turns-page]")) {
+      const field = { type: "hidden", name: "scripted", value: "1" };
+      form.append(Object.assign(document.createElement("input"), field));
+    }
+    for (const select of all("select[data-submits]")) {
+      select.addEventListener("change", () => select.form.requestSubmit());
+    }
+    // A report's page may be the answer to a POST elsewhere. A reload must ask for this one.
+    const review = document.querySelector("#review");
+    if (review) history.replaceState(null, "", review.getAttribute("action"));
+  });
+
+  // The list's keys. Neither decides, skips or releases anything.
   document.addEventListener("keydown", (event) => {
     if (event.isComposing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (find("dialog[open]")) return;
-    const target = event.target;
-    const typing = "textarea, select, input:not([type=checkbox], [type=radio])";
-    if (target.matches(typing) || target.isContentEditable) {
-      if (event.key === "Escape") target.blur();
-      if (event.key === "Enter" && target.name === "skip_reason") find("[value=skip]").click();
-      return;
-    }
-    const key = event.key.toLowerCase();
-    const control = key === "c" ? comment : find(`[data-key="${CSS.escape(key)}"]`);
+    if (!event.key || event.target.matches("input, select, textarea")) return;
+    const control = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
     if (!control) return;
     event.preventDefault();
     if (control.matches("button")) control.click();
     else control.focus();
   });
-
-  for (const button of document.querySelectorAll("[data-needs-comment]")) {
-    button.addEventListener("click", (event) => {
-      if (!comment || comment.value.trim()) return;
-      event.preventDefault();
-      const hint = find("[data-draft-state]");
-      hint.textContent = button.dataset.needsComment;
-      hint.classList.add("hint");
-      comment.focus();
-    });
-  }
-
-  const help = find("[data-help]");
-  if (help) {
-    help.hidden = false;
-    help.addEventListener("click", () => find("dialog").showModal());
-  }
-
-  find("#review [aria-invalid=true]")?.focus();
-
-  // Rows stay where they are, so that nothing moves under the pointer.
-  async function refresh() {
-    if (document.hidden) return;
-    const response = await fetch(location.href).catch(() => null);
-    if (!response?.ok || response.redirected) return;
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    for (const part of document.querySelectorAll("[data-live]")) {
-      const update = fresh.getElementById(part.id);
-      if (!update) part.textContent = part.closest("[data-gone]")?.dataset.gone ?? "";
-      else if (update.innerHTML !== part.innerHTML) part.replaceChildren(...update.childNodes);
-    }
-  }
-  if (find("[data-live]")) {
-    setInterval(refresh, REFRESH_EVERY);
-    document.addEventListener("visibilitychange", refresh);
-  }
 })();

@@ -31,6 +31,7 @@ end
 
 local function extend(claim, timeout)
   claim.timeout, claim.active, claim.expires = timeout, now, now + timeout
+  claim.waiting = nil
   return put(claim)
 end
 

@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
-from .exceptions import UnknownQueue
+from ..exceptions import UnknownQueue
+from .queue import Queue, by_name
 
-if TYPE_CHECKING:
-    from .base import Queue
+Q = TypeVar("Q", bound=type[Queue])
 
-Q = TypeVar("Q", bound="type[Queue]")
-
-by_name: dict[str, "Queue"] = {}
 # Models that ReviewLockAdminMixin locks, by label. They have no pages under /review/.
-admin_queues: dict[str, "Queue"] = {}
+admin_queues: dict[str, Queue] = {}
 
 
 def register(name: str) -> Callable[[Q], Q]:
@@ -38,17 +35,18 @@ def unregister(name: str) -> None:
     del by_name[get(name).name]
 
 
-def get(name: str) -> "Queue":
+def get(name: str) -> Queue:
     """Raises UnknownQueue."""
     if name not in by_name:
         raise UnknownQueue(f"No queue is registered as {name!r}.")
     return by_name[name]
 
 
-def all_queues() -> list["Queue"]:
+def all_queues() -> list[Queue]:
     return list(by_name.values())
 
 
-def one_per_model() -> list["Queue"]:
+def one_per_model() -> list[Queue]:
     """Enough queues to reach every lock, since the queues on a model share its locks."""
-    return list({q.store.label: q for q in (*by_name.values(), *admin_queues.values())}.values())
+    every = (*admin_queues.values(), *reversed(by_name.values()))
+    return list({queue.store.label: queue for queue in every}.values())

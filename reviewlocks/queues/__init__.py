@@ -1,8 +1,8 @@
 """The public names. A host declares its queues in an app's `review.py`."""
 
-from .claims import Claim, Holder
-from .decisions import Decision
-from .model_queue import ModelQueue
+from ..values import Claim, Decision, Holder
+from .model import ModelQueue
+from .queue import Queue
 from .registry import all_queues, get, register, unregister
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Decision",
     "Holder",
     "ModelQueue",
+    "Queue",
     "all_queues",
     "get",
     "register",
