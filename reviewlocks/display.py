@@ -49,7 +49,7 @@ def label(model: Any, name: str) -> Any:
             return f"{label(model, owner)}: {found.verbose_name}"
         return pretty_name(name.replace("__", " "))
     try:
-        return capfirst(label_for_field(name, model))
+        return capfirst(label_for_field(name, model, return_attr=False))
     except AttributeError:  # an annotation, or a name that only the queue renders
         return pretty_name(name)
 
@@ -69,14 +69,14 @@ def value(report: Any, name: str) -> Any:
 
 def _follow(owner: Any, step: str) -> Any:
     if isinstance(owner, Many):
-        found = (_follow(each, step) for each in owner)
-        return Many(v for each in found for v in (each if isinstance(each, Many) else [each]))
+        parts = (_follow(each, step) for each in owner)
+        return Many(v for each in parts for v in (each if isinstance(each, Many) else [each]))
     if isinstance(owner, dict):
         return owner.get(step)
     if isinstance(owner, list) and step.isdecimal():
         return owner[int(step)] if int(step) < len(owner) else None
     if not isinstance(owner, Model):
-        found = getattr(owner, step, None)
+        found: Any = getattr(owner, step, None)
     else:
         try:
             chosen = getattr(owner, f"get_{step}_display", None)

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
@@ -85,7 +87,7 @@ class ReviewDraft(models.Model):
 class NoRows(models.Manager):
     """Answers without a query, so that `dumpdata` and its like never look for a table."""
 
-    def get_queryset(self) -> models.QuerySet:
+    def get_queryset(self) -> Any:
         return super().get_queryset().none()
 
 

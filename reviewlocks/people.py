@@ -36,7 +36,7 @@ def granted(permission: str | None) -> QuerySet:
     model: Any = get_user_model()
     if not permission or not issubclass(model, PermissionsMixin):
         return get_user_model()._default_manager.none()
-    return ModelBackend().with_perm(permission, is_active=None)
+    return ModelBackend().with_perm(permission, is_active=None)  # type: ignore[arg-type]
 
 
 def name(user: Any) -> str:

@@ -54,7 +54,7 @@ def _in_field(name: str, field: Any, text: str, chosen: bool) -> Q:
         names = [f.name for f in model._meta.concrete_fields if isinstance(f, CharField)]
         if issubclass(model, get_user_model()):  # never the password's hash
             names = [n for n in names if n in (model.USERNAME_FIELD, "first_name", "last_name")]
-        return Q.create([(f"{name}__{each}__icontains", text) for each in names], Q.OR)  # type: ignore[attr-defined]
+        return Q.create([(f"{name}__{each}__icontains", text) for each in names], Q.OR)
     found = Q()
     if chosen or isinstance(field, CharField | TextField):
         found = Q(**{f"{name}__icontains": text})

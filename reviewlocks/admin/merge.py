@@ -7,6 +7,7 @@ differently, is a conflict, and waits for the saver's choice.
 
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from decimal import Decimal
@@ -84,7 +85,7 @@ class Merge:
         form.empty_permitted, form.changed_data = True, []
 
     def prepare_to_show(self) -> None:
-        """For a page that comes back: untouched fields show their newest value, and can be edited."""
+        """On a page that comes back, untouched fields are editable and have their newest value."""
         for form, _field in self.kept:
             form.changed_data  # noqa: B018  (cached while the fields are still disabled)
         for _form, field in self.kept:
@@ -178,10 +179,8 @@ def _hash(bound: Any, value: Any) -> str:
 def _as_text(bound: Any, value: Any, stored: bool = False) -> Any:
     field = bound.field
     if not stored or isinstance(field, forms.ModelChoiceField):
-        try:
+        with suppress(ValidationError):
             value = field.clean(value)
-        except ValidationError:
-            pass
     if isinstance(value, QuerySet):
         value = display.Many(value)
     elif isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):

@@ -9,7 +9,8 @@ from urllib.parse import quote, unquote
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db.models import CharField, F, Lookup, QuerySet, TextField
+from django.db import connections, router
+from django.db.models import CharField, F, IntegerField, Lookup, QuerySet, TextField
 from django.db.models.lookups import In
 from django.utils import timezone
 
@@ -38,6 +39,10 @@ def to_key(field: Any, pk: Any) -> str | None:
 
 def _as_stored(field: Any, value: Any) -> Any:
     """The spelling that the database gives back, for values that have several."""
+    if isinstance(field, IntegerField) and value is not None:
+        ops = connections[router.db_for_write(field.model)].ops
+        least, most = ops.integer_field_range(field.get_internal_type())
+        return value if least <= value <= most else None
     if isinstance(value, Decimal):
         rounded = Decimal(f"{value:.{field.decimal_places}f}") if value.adjusted() < 255 else None
         return rounded if rounded == value else None

@@ -20,8 +20,9 @@ from ..exceptions import StillInQueue
 from ..models import ReviewEvent
 from ..store import Outcome, Store
 from ..values import Claim, Duration, NothingFree, as_timedelta
-from . import fingerprints, keys, rows, transactions
-from .queue import Filters, Queue
+from . import claims, fingerprints, keys, rows, transactions
+from .definition import Filters
+from .queue import Queue
 
 
 class ModelQueue(Queue):
@@ -210,7 +211,7 @@ class ModelQueue(Queue):
         if filters and mine:
             matching = {self.key_of(r) for r in self._among(waiting, [r.id for r in mine])}
             mine = [record for record in mine if record.waiting or record.id in matching]
-        if claim := self._resume(mine, user):
+        if claim := claims.resume(self, mine, user):
             return claim
         held = set(survey.held) - {record.id for record in survey.mine}
         window, rechecked = 1, False
@@ -223,19 +224,19 @@ class ModelQueue(Queue):
                     return None
                 held, rechecked = held - freed, True
                 continue
-            outcome, records = self._try_claim(list(offered), user, survey.instant)
+            outcome, records = claims.attempt(self, list(offered), user, survey.instant)
             if outcome == Outcome.HELD:
                 ours = [record for record in records if record.queue == self.name]
                 others = [record for record in records if record.queue != self.name]
-                held.update(record.id for record in ours + self._drop_stale(others))
+                held.update(record.id for record in ours + claims.drop_stale(self, others))
                 window = min(window * 8, 512)
             elif outcome == Outcome.OWN:
-                claim = self._resume(records, user)
+                claim = claims.resume(self, records, user)
             elif outcome != Outcome.FULL:
                 key = records[0].id
                 # One that was freed since the survey may have been decided, so it is read again.
                 report = offered[key] if outcome == Outcome.NEW else self.find(key, user)
-                claim = self._open(outcome, records[0], user, report)
+                claim = claims.begin(self, outcome, records[0], user, report)
             if claim:
                 return claim
 
@@ -247,7 +248,9 @@ class ModelQueue(Queue):
 
     def _free_stale(self, held: set[str], user: Any) -> set[str]:
         wanted = self.still_waiting({user: held}) if held else set()
-        return wanted - {record.id for record in self._drop_stale(self.store.read([*wanted])[1])}
+        return wanted - {
+            record.id for record in claims.drop_stale(self, self.store.read([*wanted])[1])
+        }
 
     # Deciding
 
@@ -263,7 +266,7 @@ class ModelQueue(Queue):
             yield locked
 
     @contextmanager
-    def _pinned(self, key: str, user: Any) -> Iterator[Any]:
+    def pinned(self, key: str, user: Any) -> Iterator[Any]:
         with self._locked(key) as row:
             yield None if row is None else self.find(key, user)
 
@@ -291,7 +294,7 @@ class ModelQueue(Queue):
             event.save(update_fields=["before", "after_hash"])
 
     @contextmanager
-    def _reverting(self, event: ReviewEvent, user: Any) -> Iterator[Any]:
+    def reverting(self, event: ReviewEvent, user: Any) -> Iterator[Any]:
         corrected = forms.corrected_fields(self.form_class)
         with self._locked(event.report_id) as row:
             if (

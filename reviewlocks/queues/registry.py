@@ -7,10 +7,12 @@ from typing import TypeVar
 from django.core.exceptions import ImproperlyConfigured
 
 from ..exceptions import UnknownQueue
-from .queue import Queue, by_name
+from . import definition
+from .queue import Queue
 
 Q = TypeVar("Q", bound=type[Queue])
 
+by_name: dict[str, Queue] = definition.by_name
 # Models that ReviewLockAdminMixin locks, by label. They have no pages under /review/.
 admin_queues: dict[str, Queue] = {}
 

@@ -13,8 +13,8 @@ from django.utils.translation import gettext as _
 from .. import display, events, people
 from ..exceptions import DecisionRefused, RemoteUnavailable
 from ..models import ReviewEvent
-from ..queues import Queue, keys
-from ..queues.queue import Filters
+from ..queues import Queue, claims, keys, rounds
+from ..queues.definition import Filters
 from ..store import Outcome, Record, Store
 from ..values import Claim, NothingFree, milliseconds
 from . import service
@@ -93,7 +93,7 @@ class RemoteQueue(Queue):
 
     def _next(self, user: Any, filters: Any, previous: str = "") -> Claim | None:
         mine = [record for record in self.survey(user).mine if record.id != previous]
-        return self._resume(mine, user) or self._claim_offer(user, previous)
+        return claims.resume(self, mine, user) or self._claim_offer(user, previous)
 
     def _next_after(self, key: str, let_go: Any, user: Any, filters: Any) -> Claim | None:
         claim = self._next(user, filters, key)
@@ -115,7 +115,7 @@ class RemoteQueue(Queue):
             report = self._ask(url, user, deadline)
             if report is None:
                 held = [] if rechecked else self.store.read(survey.held)[1]
-                if len(self._drop_stale(held)) == len(held):
+                if len(claims.drop_stale(self, held)) == len(held):
                     return None
                 rechecked = True
                 continue
@@ -130,12 +130,14 @@ class RemoteQueue(Queue):
             if decisions.get(key, 0) != (count := self._decisions(key)):
                 decisions[key] = count
                 continue
-            outcome, records = self._try_claim([key], user, survey.instant, previous)
+            outcome, records = claims.attempt(self, [key], user, survey.instant, previous)
             if outcome in (Outcome.HELD, Outcome.FULL):
                 continue
             if records[0].id == key:
                 self.store.save_offer(key, people.key(user), {"data": report, "round": count})
-            if claim := self._open(outcome, records[0], user, self.find(records[0].id, user)):
+            if claim := claims.begin(
+                self, outcome, records[0], user, self.find(records[0].id, user)
+            ):
                 return claim
         if not sent.issuperset(left_out):
             raise RemoteUnavailable(
@@ -185,10 +187,10 @@ class RemoteQueue(Queue):
     # Deciding
 
     def _decisions(self, key: str) -> int:
-        return sum(event.kind == events.Kind.DECISION for event in self._rounds(key))
+        return sum(event.kind == events.Kind.DECISION for event in rounds.of_report(self, key))
 
     @contextmanager
-    def _pinned(self, key: str, user: Any) -> Iterator[Any]:
+    def pinned(self, key: str, user: Any) -> Iterator[Any]:
         # There is no row to lock. The event's unique key alone excludes a rival.
         try:
             with self._calling_the_service():
@@ -218,7 +220,7 @@ class RemoteQueue(Queue):
         data = form.cleaned_data | {"idempotency_key": event.token}
         self.decide(report, user, event.decision, data)
 
-    def _forget(self, key: str, user: Any) -> None:
+    def forget(self, key: str, user: Any) -> None:
         me = people.key(user)
         if self.can_revert and (offer := self.store.offer(key, me)):
             self.store.save_offer(key, me, offer, milliseconds(self.undo_within))
@@ -226,12 +228,12 @@ class RemoteQueue(Queue):
             self.store.forget_offer(key, me)
 
     @contextmanager
-    def _reverting(self, event: ReviewEvent, user: Any) -> Iterator[Any]:
+    def reverting(self, event: ReviewEvent, user: Any) -> Iterator[Any]:
         offer = self.store.offer(event.report_id, people.key(user))
         with self._calling_the_service():
             yield offer and offer["data"]
 
-    def _reopened(self, event: ReviewEvent, user: Any) -> Any:
+    def find_reverted(self, event: ReviewEvent, user: Any) -> Any:
         key, me = event.report_id, people.key(user)
         if offer := self.store.offer(key, me):
             self.store.save_offer(key, me, offer | {"round": self._decisions(key)})

@@ -1,5 +1,6 @@
 """Draws the review page: fresh, or coming back with what was posted."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -97,7 +98,7 @@ def _page(
     queue: Queue,
     report: Any,
     history: list[Any],
-    earlier: list[QueryDict],
+    earlier: Sequence[QueryDict],
     context: dict[str, Any],
     code: int = 200,
 ) -> HttpResponse:

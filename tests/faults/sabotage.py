@@ -8,7 +8,7 @@ from loanlocks.engine import fence as fencing
 from loanlocks.engine import statements, states
 from loanlocks.exceptions import LockLost
 from loanlocks.models import LoanInvoiceLock
-from reviewlocks.model_queue import ModelQueue
+from reviewlocks.queues import ModelQueue, rounds
 
 
 def version_guard():
@@ -37,7 +37,8 @@ def decision_check():
     def pinned(self, key, user):
         yield self.model.objects.get(pk=key)
 
-    ModelQueue._pinned = pinned
+    ModelQueue.pinned = pinned
+    rounds.unique_key = lambda *arguments: None
 
 
 # Each with the moment at which a pause then does harm.

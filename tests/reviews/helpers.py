@@ -57,8 +57,9 @@ class _Form(HTMLParser):
             self.data[name] = "" if tag == "textarea" else []
         elif tag == "option" and "selected" in found:
             self.data[self.open[1]].append(found["value"])
-        elif tag == "input" and name and kind not in ("submit", "file") and "disabled" not in found:
-            if kind not in ("checkbox", "radio") or "checked" in found:
+        elif tag == "input" and name and kind not in ("submit", "file"):
+            unticked = kind in ("checkbox", "radio") and "checked" not in found
+            if not unticked and "disabled" not in found:
                 self.data[name] = found.get("value", "on" if kind == "checkbox" else "")
 
     def handle_data(self, text):

@@ -59,7 +59,8 @@ def test_a_save_that_was_refused_once_still_keeps_the_colleagues_change(
     theirs = form_of(colleague.get(address)) | {"text": "Theirs", "_continue": 1}
     theirs = form_of(colleague.post(address, theirs, follow=True))
     page = staff.post(address, form | {"title": "Mine"})
-    assert "Not saved. colleague holds" in page.text and form_of(page)["text"] == "Theirs"
+    assert "Not saved. Your lock expired" in page.text and "colleague holds" in page.text
+    assert form_of(page)["text"] == "Theirs"
     colleague.post(address, theirs | {"grade": 2})
     assert staff.post(address, form_of(page)).status_code == 302
     assert Case.objects.values_list("title", "text", "grade").get() == ("Mine", "Theirs", 2)

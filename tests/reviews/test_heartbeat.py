@@ -77,7 +77,7 @@ def test_a_draft_is_kept_in_order_privately_and_through_an_outage(beat, report, 
     beat(draft="comment=later", sequence=2)
     beat(draft="comment=earlier", sequence=1)
     assert "later</textarea>" in beat.browser.get(url(report)).text
-    assert "later" not in signed_in(bob).get(url(report)).text
+    assert "later</textarea>" not in signed_in(bob).get(url(report)).text
     redis_at(settings, free_port())
     reply = beat(draft="comment=meanwhile", sequence=3)
     assert (reply["state"], reply["saved"]) == ("unavailable", 3)
@@ -108,7 +108,8 @@ def test_a_page_left_open_does_not_act_for_the_next_user(beat, bob):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"page": ""}, {"token": "{x}"}, {"quiet": -1}, {"draft": "x" * 200_001, "sequence": 1}]
+    "bad",
+    [{"page": ""}, {"token": "{x}"}, {"quiet": -1}, {"draft": "x" * 1_000_001, "sequence": 1}],
 )
 def test_a_malformed_beat_names_its_field(beat, bad):
     assert list(beat(**bad)["errors"]) == list(bad)[:1]

@@ -141,9 +141,11 @@ def test_a_released_report_is_served_to_the_next_reviewer_at_once(queue, alice, 
     assert queue.claim_next(bob).report_id == 1
 
 
-def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(queue, alice, bob, actor):
+def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(
+    queue, service, alice, bob, actor
+):
     deciding, carry_on = threading.Event(), threading.Event()
-    queue.decide = lambda *args: (deciding.set(), carry_on.wait(60))
+    queue.decide = lambda *args: (deciding.set(), carry_on.wait(60), service.waiting.remove(1))
     first = actor().start(queue.submit, 1, alice, queue.claim_next(alice).token, "approve")
     deciding.wait(60)
     client.redis().flushdb()

@@ -1,6 +1,8 @@
 """Walks the whole URLconf as people who may see little or nothing, and change nothing."""
 
 import re
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from django.apps import apps
@@ -12,6 +14,7 @@ from django.urls import get_resolver
 from loanlocks import locks
 from locksite.exams.models import ExamReport
 from locksite.lending.models import Loan
+from reviewlocks import events
 from tests.conftest import signed_in
 from tests.reviews.helpers import exams
 
@@ -34,7 +37,16 @@ def addresses():
             yield re.sub(r"<(?:\w+:)?(\w+)>", lambda match: values.get(match[1], "7"), route)
 
 
+def readable(response):
+    body = response.getvalue()
+    if body.startswith(b"PK"):  # a spreadsheet
+        with ZipFile(BytesIO(body)) as parts:
+            body = b"".join(map(parts.read, parts.namelist()))
+    return body.decode()
+
+
 def everything():
+    events.number_new_events()  # or reading the feed would
     models = [
         m for label in [*OUR_APPS, "authtoken"] for m in apps.get_app_config(label).get_models()
     ]
@@ -68,7 +80,7 @@ def test_nothing_leaks_or_changes(transactional_db, make_user, make_loans, alice
         actions = ACTIONS if address.count("/") == 4 else ["claim"]
         posts = [client.post(address, form | {"action": action}) for action in actions]
         for response in [client.get(address), *posts]:
-            text = response.getvalue().decode()
+            text = readable(response)
             assert response.status_code < 500 and token not in text, address
             may_read = who == "view-only staff" and address.startswith(("/admin/", "/api/loan"))
             assert may_read or "SECRET" not in text, address

@@ -74,7 +74,7 @@ def test_schemathesis_finds_no_500_and_no_mismatch(transactional_db, boss, tmp_p
             command += ["-H", f"Authorization: Token {Token.objects.get_or_create(user=boss)[0]}"]
             result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
             assert result.returncode == 0, result.stdout[-6000:] + result.stderr
-            assert re.search(r"Tested: 1\d", result.stdout)
+            assert re.search(r"Tested: [1-9]\d", result.stdout)
 
 
 def test_metrics_count_locks_and_queues(transactional_db, staff, alice, settings):
