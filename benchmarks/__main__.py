@@ -9,6 +9,7 @@ import sys
 from tests import servers
 
 SUITES = {
+    "payouts": ["postgresql", "mariadb"],
     "loans": ["sqlite", "postgresql", "mariadb"],
     "reviews": ["postgresql"],
     "growth": ["postgresql"],

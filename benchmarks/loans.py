@@ -11,13 +11,12 @@ from functools import partial
 from db_mutex import DBMutexError
 from db_mutex.db_mutex import db_mutex
 from django.db import IntegrityError, OperationalError, connection, connections
-from django.db.models import F
-from django.utils import timezone
 from lockmgr.lockmgr import Locked, LockMgr
 
 from loanlocks import locks
 from loanlocks.exceptions import LockHeld
 
+from . import classic
 from .models import ClassicLock
 from .timing import LIMIT, OURS, compare, rate
 
@@ -53,22 +52,9 @@ def manager(loan_id: str) -> bool:
         return False
 
 
-def classic(loan_id: str) -> bool:
-    """Read, version-guarded update, owner-checked update. A first lock inserts the row held."""
-    serial, now = uuid.uuid4().hex, timezone.now()
-    held = {"lock_status": "1", "lock_serial_no": serial, "lock_trade_code": "T", "lock_time": now}
-    changed = {"lock_version": F("lock_version") + 1, "update_time": now}
-    rows = ClassicLock.objects.filter(loan_id=loan_id)
-    try:
-        row = rows.get()
-    except ClassicLock.DoesNotExist:
-        ClassicLock.objects.create(loan_id=loan_id, **held)
-    else:
-        if row.lock_status == "1":
-            return False
-        if not rows.filter(lock_version=row.lock_version).update(**held, **changed):
-            return False
-    return bool(rows.filter(lock_serial_no=serial).update(lock_status="0", **changed))
+def by_hand(loan_id: str) -> bool:
+    serial = uuid.uuid4().hex
+    return classic.lock(loan_id, serial) and classic.unlock(loan_id, serial)
 
 
 def bare(loan_id: str) -> bool:
@@ -86,7 +72,7 @@ CYCLES: dict[str, Cycle] = {
     OURS: ours,
     "django-db-mutex": mutex,
     "django-lockmgr": manager,
-    "classic recipe (our baseline)": classic,
+    "classic recipe (our baseline)": by_hand,
 }
 
 
@@ -116,7 +102,7 @@ def main() -> None:
     ClassicLock.objects.bulk_create(ClassicLock(loan_id=loan_id) for loan_id in known)
     again = itertools.cycle(random.Random(1).sample(known, len(known)))
     usual = {name: partial(alone, cycle, again) for name, cycle in CYCLES.items()}
-    compare("acquire + release", usual | {LIMIT: partial(alone, bare, again)}, "2x")
+    compare("acquire + release", usual | {LIMIT: partial(alone, bare, again)}, "1.5x")
 
     once = usual | {OURS: partial(alone, ours_once, again)}
     compare("The same for a `once` trade, which the peers do not have", once, "none")

@@ -16,6 +16,27 @@ class ClassicLock(models.Model):
         return self.loan_id
 
 
+class PaidKey(models.Model):
+    key = models.CharField(max_length=64, primary_key=True)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Account(models.Model):
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class Entry(models.Model):
+    """Every contender's posting."""
+
+    loan_id = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return str(self.loan_id)
+
+
 class LeasedReport(models.Model):
     """ExamReport's columns and index, and a lease."""
 
