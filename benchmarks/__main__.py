@@ -13,6 +13,7 @@ SUITES = {
     "loans": ["sqlite", "postgresql", "mariadb"],
     "reviews": ["postgresql"],
     "growth": ["postgresql"],
+    "interest": ["postgresql"],
     "load": ["postgresql"],
 }
 PREPARE = (

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from django.db.models import Value
-
 from . import arguments, locks, trades
 from .engine import amend, reads, states
 from .engine.clock import Later, Now
@@ -41,4 +39,4 @@ def _any_hold() -> Any:
 
 
 def _timed_out() -> dict[str, Any]:
-    return {"expire_time": Later(Now(), Value(-1000)), "reconcile_at": None}
+    return {"expire_time": Later(Now(), -1000), "reconcile_at": None}

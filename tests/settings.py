@@ -33,5 +33,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 if servers.ISOLATION and DATABASES["default"]["ENGINE"].endswith("mysql"):
     DATABASES["default"].setdefault("OPTIONS", {})["isolation_level"] = servers.ISOLATION
+if servers.ISOLATION == "repeatable read" and os.environ.get("TEST_DATABASE") == "postgresql":
+    # This run also stands for hosts whose server binds and prepares their statements.
+    DATABASES["default"]["OPTIONS"].update(server_side_binding=True, prepare_threshold=5)
 if os.environ.get("TEST_DATABASE") == "pgbouncer":
     DATABASES["default"]["DISABLE_SERVER_SIDE_CURSORS"] = True

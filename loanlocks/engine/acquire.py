@@ -66,10 +66,11 @@ def _short_cut(db: Backend, ids: Sequence[str], terms: Terms) -> list[Lease]:
     # Never run twice: after an error, `_attempt` looks whether the write went through.
     with db.forgiving(), suppress(Busy):
         if terms.once and not db.upserts_read_one_snapshot:
-            survey = _survey(db, ids, terms)
-            if survey.completed or survey.not_free:
+            rows = statements.versions.rows(db, ids, terms.once_per_loan, **params)
+            versions = [version for _, version, _ in rows] or [0]
+            if None in versions:  # the trade has completed
                 return []
-            params["version"] = survey.versions.get(ids[0], 0)
+            params["version"] = versions[0]
         with db.impatiently():
             if db.inserts_return_rows:
                 rows = statements.grant_one.rows(db, ids, *variant, **params)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Func
+from django.db.models import BigIntegerField, Func, Value
 
 from ..fields import UTCDateTimeField
 from . import backends
@@ -20,8 +20,12 @@ class Now(Func):
 class Later(Func):
     """Later(time, microseconds). It is NULL if either is."""
 
-    arity = 2
     output_field = UTCDateTimeField()
+
+    def __init__(self, time: Any, microseconds: Any) -> None:
+        if isinstance(microseconds, int):  # 36 minutes would overflow a plain integer
+            microseconds = Value(microseconds, BigIntegerField())
+        super().__init__(time, microseconds)
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **extra: Any) -> Any:
         (time, first), (length, second) = map(compiler.compile, self.get_source_expressions())

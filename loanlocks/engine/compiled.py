@@ -18,6 +18,8 @@ from ..models import LoanInvoiceLock
 from . import backends
 from .backends import TABLE, Backend
 
+PARAM = re.compile(r"%\((\w+)\)s")
+
 
 class Sql(Expression):
     """SQL that has already been compiled, inside another expression."""
@@ -134,17 +136,20 @@ class Statement:
     ) -> Iterator[Any]:
         many = len(ids) > 1
         key = (self, db.alias, many, variant)
-        if (sql := _compiled.get(key)) is None:
-            sql = _compiled[key] = self.build(Builder(db, many), *variant)  # type: ignore[misc]
+        if (compiled := _compiled.get(key)) is None:
+            named = self.build(Builder(db, many), *variant)  # type: ignore[misc]
+            # A placeholder for each use, so that a server which binds them can type each one.
+            compiled = _compiled[key] = PARAM.sub("%s", named), PARAM.findall(named)
+        sql, names = compiled
         for start in range(0, len(ids), db.chunk_size):
             chunk = ids[start : start + db.chunk_size]
             params.update(db.pack(chunk) if many else {"id": chunk[0]})
             with db.connection.cursor() as cursor:
-                cursor.execute(db.prefix() + sql, params)
+                cursor.execute(db.prefix() + sql, [params[name] for name in names])
                 yield cursor
 
 
-_compiled: dict[Hashable, str] = {}
+_compiled: dict[Hashable, tuple[str, list[str]]] = {}
 
 
 @receiver([setting_changed, post_migrate])

@@ -225,6 +225,13 @@ def survey(sql: Builder, once: bool, per_loan: bool) -> str:
 
 
 @Statement
+def versions(sql: Builder, per_loan: bool) -> str:
+    """`survey` without `Found`, which takes the server as long to parse as the rest to run."""
+    rows = sql.select(sql.rows(), "loan_id", VERSION, Value(0))
+    return f"{rows} UNION ALL {_completed(sql, per_loan)}"
+
+
+@Statement
 def create(sql: Builder) -> str:
     """Make a free row for each loan that has none."""
     row = {

@@ -55,8 +55,8 @@ def deadline() -> Case:
     """
     return Case(
         When(OURS, then=F("expire_time")),
-        When(SEEN, then=Later(F("seen_at"), Value(default_lease()))),
-        default=Later(F("lock_time"), Value(default_lease() + ANY_ZONE)),
+        When(SEEN, then=Later(F("seen_at"), default_lease())),
+        default=Later(F("lock_time"), default_lease() + ANY_ZONE),
     )
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from django.db import connection
-from django.db.models import F, Value
+from django.db.models import F
 
 from loanlocks import locks
 from loanlocks.engine.clock import Later
@@ -30,7 +30,7 @@ def take_many(loan_ids, trade_code="PLAIN", **options):
 
 def let_time_pass(seconds=3600, **which):
     """Move the holds into the past, which the locks cannot tell from the clock moving on."""
-    earlier = {c: Later(F(c), Value(-seconds * 10**6)) for c in TIMES}
+    earlier = {c: Later(F(c), -seconds * 10**6) for c in TIMES}
     LoanInvoiceLock.objects.held().filter(**which).update(**earlier)
 
 
