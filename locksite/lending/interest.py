@@ -74,7 +74,8 @@ def post(loan_ids: Sequence[int], day: date, by: Any = "nightly run") -> Accrual
     )
     with batch, batch.complete():
         # Plain rows: making 100,000 model instances would take longer than all the rest.
-        rows = due(day).filter(pk__in=batch.loan_ids)
+        # The range keeps the database from reading the whole book for a long list of ids.
+        rows = due(day).filter(pk__in=batch.loan_ids, pk__range=(min(loan_ids), max(loan_ids)))
         columns = ("pk", "balance", "annual_rate", "due_on")
         loans = {loan.pk: loan for loan in rows.values_list(*columns, named=True)}
         entries: list[bulk.Entry] = []
