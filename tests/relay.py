@@ -4,6 +4,15 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class Link:
+    client: socket.socket
+    server: socket.socket
+    awaiting_reply: bool = False
+    abandoned: bool = False  # the client is gone, and the server has not been told
 
 
 class Relay:
@@ -13,8 +22,7 @@ class Relay:
         self.delay = delay
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
-        self.links = []
-        self.abandoned = set()
+        self.links = set()
         self.round_trips = 0
         self.forwarding = threading.Event()  # clear it, and every link goes silent
         self.forwarding.set()
@@ -25,45 +33,58 @@ class Relay:
 
     def __exit__(self, *error):
         self.forwarding.set()
-        for end in [self.listener, *(end for link in self.links for end in link)]:
-            _hang_up(end)
-            end.close()
+        _hang_up(self.listener)
+        self.listener.close()
+        for link in self.links.copy():
+            _hang_up(link.client, link.server)
 
     def reset_clients(self):
         """Break each link for its client, while the server's side stays open."""
-        for client, server in self.links:
-            self.abandoned.add(server)
-            _hang_up(client)
+        for link in self.links.copy():
+            link.abandoned = True
+            _hang_up(link.client)
+
+    def end_abandoned_links(self):
+        """The server finds out at last, as its keepalives or its idle timeout would tell it."""
+        _hang_up(*(link.server for link in self.links.copy() if link.abandoned))
 
     def _accept(self):
         with suppress(OSError):
             while True:
                 client, _ = self.listener.accept()
-                try:
-                    server = socket.create_connection(("127.0.0.1", self.server_port))
-                except OSError:
-                    client.close()
-                    continue
-                self.links.append((client, server))
-                link = {"awaiting_reply": False}
-                for ends in ((client, server, True), (server, client, False)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._pump, args=(*ends, link), daemon=True).start()
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
-    def _pump(self, source, target, is_request, link):
+    def _serve(self, client):
+        address = ("127.0.0.1", self.server_port)
+        with client, suppress(OSError), socket.create_connection(address) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            link = Link(client, server)
+            self.links.add(link)
+            replies = threading.Thread(target=self._pump, args=(link, server, client), daemon=True)
+            replies.start()
+            self._pump(link, client, server)
+            replies.join()
+            self.links.remove(link)
+
+    def _pump(self, link, source, target):
+        is_request = source is link.client
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                if is_request and not link["awaiting_reply"]:
+                if is_request and not link.awaiting_reply:
                     self.round_trips += 1
-                    time.sleep(self.delay)
-                link["awaiting_reply"] = is_request
+                    if self.delay:
+                        time.sleep(self.delay)
+                link.awaiting_reply = is_request
                 self.forwarding.wait()
-                target.sendall(data)
+                if not link.abandoned:
+                    target.sendall(data)
         self.forwarding.wait()
-        if target not in self.abandoned:
+        if not link.abandoned:
             _hang_up(target)
 
 
-def _hang_up(end):
-    with suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
+def _hang_up(*ends):
+    for end in ends:
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
