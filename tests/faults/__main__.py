@@ -1,206 +1,133 @@
 """Runs workers against private servers, breaks things meanwhile, and checks what happened."""
 
 import argparse
-import json
 import os
-import random
 import signal
-import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import django
+from django.contrib.auth import get_user_model
 from django.core.management import call_command
-from django.db import connection
 
 from tests import servers
-from tests.servers import eventually
 
-WORKERS = 5
-PAST_TIMEOUT = 0.9  # seconds; locks and claims last 0.5
+from . import bank, checker
+from .checker import rows
+from .crew import SIZE, Crew
+from .faults import Faults
+from .servers import Bank
 
-
-class Run:
-    def __init__(self, options, database, redis, directory):
-        self.options, self.database, self.redis = options, database, redis
-        self.dice = random.Random(options.seed)
-        self.path = Path(directory) / "records"
-        self.path.touch()
-        self.unread, self.records, self.counts = self.path.open(), [], Counter()
-        self.partial_line = ""
-        self.workers = {}
-
-    def start(self, slot, clock_error=0):
-        arguments = (self.dice.getrandbits(32), slot + 1, clock_error, self.options.sabotage)
-        code = f"import django; django.setup(); from tests.faults.worker import *; main{arguments}"
-        with self.path.open("a") as records:
-            # Deaf to the two signals until it has its handlers.
-            command = ["sh", "-c", 'trap "" USR1 USR2; exec "$0" -c "$1"', sys.executable, code]
-            self.workers[slot] = subprocess.Popen(command, stdout=records)
-
-    def stop(self, *slots):
-        for slot in slots or self.workers:
-            self.workers[slot].kill()
-            self.workers[slot].wait()
-
-    def read(self):
-        for slot, worker in self.workers.items():
-            if worker.poll() not in (None, -signal.SIGKILL):
-                sys.exit(f"Worker {slot} hung or crashed, with status {worker.returncode}.")
-        *lines, self.partial_line = (self.partial_line + self.unread.read()).split("\n")
-        for record in map(json.loads, lines):
-            self.counts[record["kind"]] += bool(record.get("holds", True))
-            if record["kind"] != "operation":
-                self.records.append(record)
-        return self.counts
-
-    def stalled_worker(self):
-        """One that has stopped while holding a lock: before, in or after its transaction."""
-        slot = self.dice.randrange(WORKERS)
-        worker = self.workers[slot]
-
-        def stopped():
-            worker.send_signal(signal.SIGUSR2)
-            return os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOHANG)
-
-        eventually(stopped, 60)
-        return slot
-
-    def kill_holder(self):
-        slot = self.stalled_worker()
-        self.stop(slot)
-        self.start(slot)
-
-    def pause_holder(self):
-        slot = self.stalled_worker()
-        time.sleep(PAST_TIMEOUT)
-        self.workers[slot].send_signal(signal.SIGCONT)
-
-    def lose_reply(self):
-        before, worker = self.read()["reply lost"], self.workers[self.dice.randrange(WORKERS)]
-        eventually(lambda: self.read()["reply lost"] > before or worker.send_signal(signal.SIGUSR1))
-
-    def wrong_clock(self):
-        slot = self.dice.randrange(WORKERS)
-        self.stop(slot)
-        self.start(slot, self.dice.choice([-3600, 3600]))
-
-    def crash_database(self):
-        connection.close()
-        self.database.crash()
-        self.database.start()
-
-    def drop_connections(self):
-        with connection.cursor() as cursor:
-            if connection.vendor == "postgresql":
-                cursor.execute(
-                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-                    "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
-                )
-                return
-            cursor.execute(
-                "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
-            )
-            for (thread,) in cursor.fetchall():
-                with suppress(django.db.OperationalError):  # it has just gone
-                    cursor.execute(f"KILL {thread}")
-
-    def restart_redis_empty(self):
-        for node in self.redis.nodes:
-            node.crash()
-        for node in self.redis.nodes:
-            node.start()
-        eventually(self.redis.replicated, 60)
-
-    def fail_over_redis(self):
-        self.redis.fail_over()
-
-    def inject(self):
-        kinds = [self.kill_holder, self.pause_holder, self.lose_reply] * 2
-        kinds += [self.wrong_clock, self.crash_database, self.drop_connections]
-        kinds += [self.restart_redis_empty, self.fail_over_redis]
-        if self.options.sabotage:
-            kinds = [self.pause_holder]
-        deadline, done, deck = time.monotonic() + 60 * self.options.minutes, Counter(), []
-        wanted, operations = self.options.faults, self.options.operations
-        while done.total() < wanted or self.read()["operation"] < operations:
-            assert time.monotonic() < deadline, "The run reached its time limit."
-            if self.read()["operation"] < operations * done.total() / wanted:
-                time.sleep(0.1)  # spreads the faults over the run
-                continue
-            deck = deck or self.dice.sample(kinds, len(kinds))
-            fault = deck.pop()
-            fault()
-            record = {"kind": "fault", "name": fault.__name__, "at": time.monotonic()}
-            self.await_progress()
-            self.records.append(record | {"next": time.monotonic()})
-            done[fault.__name__] += 1
-        return done
-
-    def await_progress(self):
-        before = self.read().copy()
-        with suppress(AssertionError):  # the checker reports it
-            eventually(
-                lambda: all(self.read()[k] > before[k] + 5 for k in ("completed", "decided"))
-            )
+SABOTAGES = ["version-guard", "fence", "idempotency-key", "reconcile", "decision-check"]
+SETTLING = 180  # seconds; the pauses between one hold's reconciles are 10, 20, 40, 80...
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(prog="make faults", description=__doc__)
     parser.add_argument("--database", choices=["postgresql", "mariadb"], default="postgresql")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--operations", type=int, default=200_000)
-    parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--minutes", type=float, default=40, help="give up after this long")
-    parser.add_argument("--sabotage", choices=["version-guard", "fence", "decision-check"])
-    options = parser.parse_args()
+    parser.add_argument("--payouts", type=int, default=50_000)
+    parser.add_argument("--faults", type=int, default=300)
+    parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
+    parser.add_argument("--sabotage", choices=SABOTAGES, help="remove this protection")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))
-    with ExitStack() as stack:
-        database = stack.enter_context(servers.DATABASES[options.database]())
-        redis = stack.enter_context(servers.SentinelSet())
+    with (
+        servers.DATABASES[options.database]() as database,
+        servers.SentinelSet() as redis,
+        Bank() as the_bank,
+        Crew(database, the_bank.directory, options.seed, options.sabotage) as crew,
+    ):
         os.environ.update(
             redis.environment,
             DJANGO_SETTINGS_MODULE="tests.faults.settings",
             DATABASE_URL=database.url,
+            BANK_PORT=str(the_bank.port),
+            REQUEST_COUNT=str(the_bank.directory / "requests"),
             SECRET_KEY=os.urandom(16).hex(),
             LOG_LEVEL="CRITICAL",
         )
         django.setup()
-        run = Run(options, database, redis, stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.callback(run.stop)
-        return conduct(run)
+        call_command("migrate", run_syncdb=True, verbosity=0, skip_checks=True)
+        for number in range(1, SIZE + 1):
+            get_user_model().objects.create(pk=number, username=f"user{number}", is_superuser=True)
+        began = time.monotonic()
+        recoveries = work_through_faults(crew, Faults(crew, database, redis), options)
+        settle(crew, the_bank)
+        print(f"{options.database}, seed {options.seed}, {time.monotonic() - began:.0f} s")
+        print_figures(crew, recoveries, the_bank.ledger())
+        return check(crew, the_bank.ledger())
 
 
-def conduct(run):
-    from django.contrib.auth.models import User
+def work_through_faults(crew, faults, options):
+    """Returns each fault's name, with the seconds that work took to resume after it."""
+    for slot in range(SIZE):
+        crew.start(slot)
+    crew.await_progress()
+    kinds = [faults.pause_holder] if options.sabotage else faults.deck()
+    deadline, done, deck = time.monotonic() + 60 * options.minutes, [], []
+    while len(done) < options.faults or crew.read()["paid out"] < options.payouts:
+        assert time.monotonic() < deadline, "The run reached its time limit."
+        if crew.read()["paid out"] < options.payouts * len(done) / options.faults:
+            time.sleep(0.1)  # spreads the faults over the run
+            continue
+        deck = deck or crew.dice.sample(kinds, len(kinds))
+        fault = deck.pop()
+        fault()
+        ended = time.monotonic()
+        crew.await_progress()
+        done.append((fault.__name__, time.monotonic() - ended))
+        if len(done) % 25 == 0:
+            print(f"{len(done)} faults, {crew.counts['paid out']:,} payouts", file=sys.stderr)
+    return done
 
-    from loanlocks import locks
-    from reviewlocks import queues
 
-    from . import checker, worker  # noqa: F401  (it registers the queue)
+def settle(crew, the_bank):
+    """Kill every worker in mid-trade. Then only the sweep and the bank's callbacks are left."""
+    crew.stop()
+    bank.ask(the_bank.port, to="calm_down")
+    time.sleep(2 * bank.LONGEST_DELAY)  # every lock has timed out, and every callback is due
+    crew.start(0, only_settling=True)
+    left = crew.read()["operation"] + 200
 
-    call_command("migrate", run_syncdb=True, verbosity=0, skip_checks=True)
-    began = time.monotonic()
-    for slot in range(WORKERS):
-        User.objects.create(pk=slot + 1, username=f"user{slot + 1}", is_superuser=True)
-        run.start(slot)
-    run.await_progress()
-    faults = run.inject()
-    run.stop()
-    time.sleep(PAST_TIMEOUT)
-    locks.sweep()
-    counts = run.read()
-    found = list(checker.violations(run.records, queues.get("faults").store.read()[1]))
-    outcomes = checker.rows("SELECT outcome, COUNT(*) FROM loanlocks_loanlockhistory GROUP BY 1")
-    slowest = max(r["next"] - r["at"] for r in run.records if r["kind"] == "fault")
-    print(f"{run.options.database}, seed {run.options.seed}, {time.monotonic() - began:.0f} s")
-    print(f"{counts['operation']:,} operations, {counts['decided']:,} decisions")
-    print(f"holds: {dict(outcomes)}\n{faults.total()} faults: {dict(faults)}")
-    print(f"slowest return to work: {slowest:.1f} s")
+    def has_settled():
+        to_reconcile = "asset_loan_invoice_lock_info WHERE lock_status = '1' AND reconcile <> ''"
+        return crew.read()["operation"] > left and not rows(f"SELECT 1 FROM {to_reconcile}")
+
+    with suppress(AssertionError):  # the checker names what is left
+        servers.eventually(has_settled, SETTLING)
+    crew.stop()
+
+
+def print_figures(crew, recoveries, ledger):
+    counts = crew.read()
+    history = "FROM loanlocks_loanlockhistory WHERE trade_code"
+    settled = rows(f"SELECT settled_by, COUNT(*) {history} = 'DISBURSE' AND completed GROUP BY 1")
+    figures = {
+        "operations": counts["operation"],
+        "payouts, by who completed them": {by or "their worker": count for by, count in settled},
+        "the bank": Counter(line.get("name", line["kind"]) for line in ledger),
+        "other holds": rows(f"SELECT outcome, COUNT(*) {history} <> 'DISBURSE' GROUP BY 1"),
+        "reviews": {kind: counts[kind] for kind in ("decided", "undone", "handed over")},
+        f"{len(recoveries)} faults": Counter(name for name, _ in recoveries),
+        "stopped": Counter(r["moment"] for r in crew.records if r["kind"] == "stopped"),
+        "slowest return to work": "{}, {:.1f} s".format(*max(recoveries, key=lambda r: r[1])),
+    }
+    for name, value in figures.items():
+        print(f"{name}: {value if isinstance(value, int | str) else dict(value)}")
+
+
+def check(crew, ledger):
+    from .reviews import Queue
+
+    claims_left = Queue("faults").store.read()[1]
+    found = list(checker.violations(crew.records, ledger, claims_left))
     for kind, count in Counter(kind for kind, _ in found).items():
         print(f"VIOLATION {kind}: {count}, such as {next(d for k, d in found if k == kind)}")
     print(f"{len(found)} violations")

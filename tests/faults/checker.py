@@ -1,11 +1,11 @@
-"""Reads the workers' records and the tables, in plain SQL, and lists every broken promise."""
+"""Reads the workers' records, the bank's ledger and the tables, and lists every broken promise."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
 from django.db import connection
 
-ONCE = ("DISBURSE", "INTEREST")
+ONCE = ("REFUND", "INTEREST")
 
 
 def rows(sql):
@@ -14,7 +14,7 @@ def rows(sql):
         return list(cursor.fetchall())
 
 
-def violations(records, claims_left):
+def violations(records, ledger, claims_left):
     told = defaultdict(list)
     for record in sorted(records, key=lambda record: record["at"]):
         told[record["kind"]].append(record)
@@ -22,20 +22,50 @@ def violations(records, claims_left):
         "SELECT loan, version, trade, serial, version_in_row, number FROM faults_entry ORDER BY id"
     )
     history = rows(
-        "SELECT loan_id, version, trade_code, serial_no, outcome FROM loanlocks_loanlockhistory"
+        "SELECT loan_id, version, trade_code, serial_no, outcome FROM loanlocks_loanlockhistory "
+        "WHERE trade_code <> 'DISBURSE'"
     )
     locks = rows(
         "SELECT loan_id, lock_version, lock_trade_code, lock_serial_no, lock_status "
-        "FROM asset_loan_invoice_lock_info"
+        "FROM asset_loan_invoice_lock_info WHERE loan_id NOT LIKE 'P%'"
     )
+    yield from _payouts(told["paid out"], ledger)
     yield from _writes(entries)
     yield from _versions(told["granted"], history, locks)
     yield from _kept_holds(entries, history, locks)
     yield from _acknowledged(told, entries, history, locks)
-    yield from _decisions(told["decided"])
-    yield from _progress(told)
-    yield from (("left locked", claim) for claim in claims_left)
+    yield from _decisions()
+    yield from _acknowledged_reviews(told)
+    # An undo that was killed holds its report for a minute, under another queue's name.
+    yield from (("left locked", claim) for claim in claims_left if claim.queue == "faults")
     yield from (("unexpected error", record["error"]) for record in told["surprise"])
+
+
+def _payouts(acknowledged, ledger):
+    payments = Counter(line["loan"] for line in ledger if line["kind"] == "paid")
+    postings = Counter(loan for (loan,) in rows("SELECT loan FROM faults_posting"))
+    endings = rows(
+        "SELECT loan_id, outcome FROM loanlocks_loanlockhistory WHERE trade_code = 'DISBURSE'"
+    )
+    completions = Counter(loan for loan, outcome in endings if outcome == "completed")
+    yield from (("paid twice", loan) for loan, count in payments.items() if count > 1)
+    yield from (("posted twice", loan) for loan, count in postings.items() if count > 1)
+    yield from (("paid but not posted", loan) for loan in payments.keys() - postings)
+    yield from (("posted but not paid", loan) for loan in postings.keys() - payments)
+    for loan in (completions - postings) + (postings - completions):
+        yield "history and postings differ", loan
+    declined = {line["loan"] for line in ledger if line["kind"] == "declined"}
+    for loan, outcome in endings:
+        if outcome != "completed" and not (outcome == "failed" and loan in declined):
+            yield "payout ended without the bank's word", (loan, outcome)
+    for (loan,) in rows(
+        "SELECT loan_id FROM asset_loan_invoice_lock_info "
+        "WHERE lock_status = '1' AND lock_trade_code = 'DISBURSE'"
+    ):
+        yield "payout never settled", loan
+    for record in acknowledged:
+        if record["loan"] not in postings:
+            yield "acknowledged but missing", ("paid out", record["loan"])
 
 
 def _writes(entries):
@@ -59,7 +89,7 @@ def _versions(grants, history, locks):
             seen.add((loan, version))
             times[loan].append(grant["at"])
             highest[loan].append(max(version, highest[loan][-1]))
-    # Nothing here resumes a hold, so each odd version below the row's is one ended hold.
+    # Only payouts are resumed, so each odd version below the row's is one ended hold.
     expected = Counter((loan, ended) for loan, now, *_ in locks for ended in range(1, now, 2))
     recorded = Counter((loan, version) for loan, version, *_ in history)
     for hold in (expected - recorded) + (recorded - expected):
@@ -70,7 +100,7 @@ def _kept_holds(entries, history, locks):
     posted = {(loan, version) for loan, version, *_ in entries}
 
     def kept(loan, version, trade):
-        return trade == "DISBURSE" or (trade in ONCE and (loan, version) in posted)
+        return trade == "REFUND" or (trade in ONCE and (loan, version) in posted)
 
     for loan, version, trade, _serial, outcome in history:
         if outcome in ("expired", "failed") and kept(loan, version, trade):
@@ -96,21 +126,32 @@ def _acknowledged(told, entries, history, locks):
                     yield "acknowledged but missing", (kind, hold)
 
 
-def _decisions(acknowledged):
-    verdicts = Counter(report for (report,) in rows("SELECT report FROM faults_verdict"))
-    events = rows("SELECT report_id FROM reviewlocks_reviewevent WHERE kind = 'decision'")
-    yield from (("report decided twice", key) for key, count in verdicts.items() if count > 1)
-    if verdicts != Counter(int(report) for (report,) in events):
-        yield "decisions and their events differ", None
-    for record in acknowledged:
-        if not verdicts[record["report"]]:
-            yield "acknowledged but missing", ("decided", record["report"])
+def _decisions():
+    standing, changes = Counter(), Counter()
+    for report, change in rows("SELECT report, delta FROM faults_verdict ORDER BY id"):
+        standing[report] += change
+        changes[report, "decision" if change > 0 else "undone"] += 1
+        if standing[report] not in (0, 1):
+            yield "report decided twice" if change > 0 else "decision undone twice", report
+    events = rows(
+        "SELECT report_id, kind, undone FROM reviewlocks_reviewevent "
+        "WHERE kind IN ('decision', 'undone')"
+    )
+    recorded = Counter((int(report), kind) for report, kind, _ in events)
+    counted = Counter(int(key) for key, kind, undone in events if kind == "decision" and not undone)
+    done = Counter(report for (report,) in rows("SELECT id FROM faults_report WHERE done"))
+    if changes != recorded or not standing == counted == done:
+        yield "reports, decisions and events differ", None
 
 
-def _progress(told):
-    for kind in ("completed", "decided"):
-        times = [record["at"] for record in told[kind] if record.get("holds", True)]
-        for fault in told["fault"]:
-            following = bisect_left(times, fault["at"])
-            if following == len(times) or times[following] > fault["next"]:
-                yield "work did not resume", (kind, fault["name"])
+def _acknowledged_reviews(told):
+    events = rows("SELECT id, kind, undone, token FROM reviewlocks_reviewevent")
+    stored = {
+        "decided": {key for key, kind, *_ in events if kind == "decision"},
+        "undone": {key for key, _, undone, _ in events if undone},
+        "handed over": {token for _, kind, _, token in events if kind == "handed_over"},
+    }
+    for kind, known in stored.items():
+        for record in told[kind]:
+            if record["about"] not in known:
+                yield "acknowledged but missing", (kind, record["about"])

@@ -3,6 +3,15 @@
 from django.db import models
 
 
+class Posting(models.Model):
+    """Of a payout."""
+
+    loan = models.CharField(max_length=16)
+
+    def __str__(self):
+        return self.loan
+
+
 class Entry(models.Model):
     """A guarded write."""
 
@@ -26,6 +35,7 @@ class Report(models.Model):
 
 class Verdict(models.Model):
     report = models.BigIntegerField()
+    delta = models.SmallIntegerField()  # 1 for a decision, and -1 for its undo
 
     def __str__(self):
         return str(self.report)

@@ -1,9 +1,12 @@
 """Ways to remove a protection, to show that the checker notices."""
 
+import uuid
 from contextlib import ExitStack, contextmanager
 
+from django.conf import settings
 from django.db import transaction
 
+from loanlocks import locks
 from loanlocks.engine import fence as fencing
 from loanlocks.engine import statements, states
 from loanlocks.exceptions import LockLost
@@ -30,8 +33,18 @@ def fence():
     fencing.guard = guard
 
 
+def idempotency_key():
+    """The bank gets a new key with each request."""
+    locks.Lock.idempotency_key = property(lambda lock: uuid.uuid4().hex)
+
+
+def reconcile():
+    """Nothing finishes a payout that broke off."""
+    del settings.LOANLOCKS_TRADES["DISBURSE"]["reconcile"]
+
+
 def decision_check():
-    """A decision trusts Redis, and neither locks the report nor looks for it in the queue."""
+    """A decision trusts Redis: it does not lock the report, look in the queue or take a key."""
 
     @contextmanager
     def pinned(self, key, user):
@@ -45,5 +58,7 @@ def decision_check():
 KINDS = {
     "version-guard": (version_guard, "before the guard"),
     "fence": (fence, "in the guard"),
+    "idempotency-key": (idempotency_key, "after the bank"),
+    "reconcile": (reconcile, "after the bank"),
     "decision-check": (decision_check, "in the decision"),
 }

@@ -5,22 +5,26 @@ import subprocess
 import sys
 
 import pytest
-from django.db import connection
 
 from tests.servers import ROOT
 
-pytestmark = [pytest.mark.row_locks, pytest.mark.real_redis]
+DATABASE = os.environ.get("TEST_DATABASE")
+pytestmark = [
+    pytest.mark.real_redis,
+    pytest.mark.skipif(
+        DATABASE not in ("postgresql", "mariadb"), reason="it crashes PostgreSQL or MariaDB"
+    ),
+]
 
 
 def run(*options):
-    database = "mariadb" if connection.vendor == "mysql" else "postgresql"
-    command = [sys.executable, "-m", "tests.faults", f"--database={database}", *options]
-    env = {"PATH": os.environ["PATH"]}
+    command = [sys.executable, "-m", "tests.faults", f"--database={DATABASE}", *options]
+    env = {name: os.environ[name] for name in ("PATH", "TEST_ISOLATION") if name in os.environ}
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
 
 
 def test_one_round_of_every_fault_breaks_no_promise():
-    result = run("--operations=5000", "--faults=11")
+    result = run("--payouts=1000", "--faults=13")
     assert result.returncode == 0 and "\n0 violations" in result.stdout, (
         result.stdout + result.stderr
     )
@@ -32,13 +36,15 @@ def test_one_round_of_every_fault_breaks_no_promise():
     [
         ("version-guard", "write after losing the lock"),
         ("fence", "write after losing the lock"),
+        ("idempotency-key", "paid twice"),
+        ("reconcile", "paid but not posted"),
         ("decision-check", "report decided twice"),
     ],
 )
 def test_the_checker_notices_a_removed_protection(protection, violation):
     # Whether somebody else takes the paused holder's loan is chance, so it may take another run.
     results = (
-        run(f"--sabotage={protection}", f"--seed={seed}", "--faults=12", "--operations=1")
+        run(f"--sabotage={protection}", f"--seed={seed}", "--faults=8", "--payouts=1")
         for seed in range(10)
     )
     assert any(f"VIOLATION {violation}" in result.stdout for result in results)
