@@ -1,6 +1,7 @@
 """Rows as release 0.1 wrote them, with only their times moved."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.core.management import call_command
@@ -96,3 +97,13 @@ def test_completed_trades_are_still_refused(settings, once, serial_no):
         with pytest.raises(AlreadyCompleted):
             take(loan_id, "PAY", serial_no=serial_no)
     assert take("failed", "PAY", serial_no=serial_no).version == 3
+
+
+def test_the_examples_in_the_first_releases_guide_still_run(transactional_db, settings):
+    trades, examples = Path(__file__).with_name("first_guide.py.txt").read_text().split("\n\n", 1)
+    names = {}
+    exec(trades, names)
+    settings.LOANLOCKS_TRADES = names["LOANLOCKS_TRADES"]
+    before = LoanLockHistory.objects.count()
+    exec(examples, names)
+    assert LoanLockHistory.objects.count() == before + 8
