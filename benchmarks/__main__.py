@@ -38,7 +38,7 @@ def main() -> None:
                     "CELERY_BROKER_URL": "memory://",
                     "SECRET_KEY": secrets.token_urlsafe(50),
                     "HTTPS": "off",
-                    "LOG_LEVEL": "ERROR",
+                    "LOG_LEVEL": "CRITICAL",
                 }
                 code = f"{PREPARE} from benchmarks.{suite} import main; main()"
                 subprocess.run([sys.executable, "-c", code], env=env, check=True)

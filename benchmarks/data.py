@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from django.contrib.auth.models import Group, Permission, User
+from django.contrib.auth.models import Group, User
+from django.test import Client
 
 from .timing import sql
 
@@ -13,9 +14,11 @@ REPORT_COLUMNS = (
 
 def reports(start: int, end: int, table: str = "exams_examreport") -> None:
     sql(
-        f"INSERT INTO {table} ({REPORT_COLUMNS}, created_at) "
-        "SELECT 'Patient ' || n, 'CT', REPEAT('Nothing of note. ', 12), '', MOD(n, 50) = 0, 1, "
-        f"'0', '', NOW() - n * INTERVAL '1 second' FROM GENERATE_SERIES({start} + 1, {end}) n"
+        f"INSERT INTO {table} ({REPORT_COLUMNS}, created_at, queued_at) "
+        "SELECT 'Patient ' || n, CASE MOD(n, 7) WHEN 0 THEN 'MR' ELSE 'CT' END, "
+        "REPEAT('Nothing of note. ', 12), '', MOD(n, 50) = 0, 1, '0', '', "
+        "NOW() - n * INTERVAL '1 second', NOW() - n * INTERVAL '1 second' "
+        f"FROM GENERATE_SERIES({start} + 1, {end}) n"
     )
 
 
@@ -52,7 +55,13 @@ def loans(start: int, end: int) -> None:
 
 def reviewers(count: int) -> list[Any]:
     users = User.objects.bulk_create(User(username=f"reviewer{n}") for n in range(count))
-    group = Group.objects.create(name="Reviewers")
-    group.permissions.add(Permission.objects.get(codename="review_examreport"))
-    group.user_set.add(*users)
+    Group.objects.get(name="Reviewers").user_set.add(*users)
     return users
+
+
+def browser() -> Client:
+    client = Client(SERVER_NAME="localhost")
+    client.force_login(
+        User.objects.get(username="boss"), "django.contrib.auth.backends.ModelBackend"
+    )
+    return client

@@ -33,6 +33,16 @@ def compare(
         print(f"  {name:<34}{value:>10,.0f} /s {ratio}", flush=True)
 
 
+class QueryCounter:
+    """For `connection.execute_wrapper`. It does not see BEGIN and COMMIT."""
+
+    count = 0
+
+    def __call__(self, execute: Callable[..., Any], *arguments: Any) -> Any:
+        self.count += 1
+        return execute(*arguments)
+
+
 def sql(*statements: str) -> None:
     with connection.cursor() as cursor:
         for statement in statements:
