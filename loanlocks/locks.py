@@ -35,7 +35,7 @@ from .handles import Lock, LockBatch
 from .models import Outcome
 from .ownership import Grant
 from .trades import Duration
-from .values import Hold, LoanId, Status, Terms
+from .values import THE_SWEEP, Hold, LoanId, Status, Terms
 
 __all__ = [
     "Hold",
@@ -364,7 +364,7 @@ def reconcile_if_due(loan_id: str) -> None:
     db = reads.database()
     if (hold := holder(loan_id)) and hold.due_to_reconcile:
         with suppress(LockHeld):
-            resuming.reconcile(db, hold, loan_id, "the sweep")
+            resuming.reconcile(db, hold, loan_id, THE_SWEEP)
 
 
 def sweep(*, dispatch: Callable[[str], Any] = reconcile_if_due) -> int:

@@ -6,6 +6,7 @@ from . import trades
 from .engine import states
 from .engine.clock import Now
 from .fields import ExactCharField, UTCDateTimeField
+from .values import name_label
 
 
 class LockQuerySet(models.QuerySet):
@@ -176,6 +177,10 @@ class LoanLockHistory(models.Model):
     @property
     def trade_label(self) -> str:
         return trades.label(self.trade_code)
+
+    @property
+    def settled_by_label(self) -> str:
+        return name_label(self.settled_by)
 
     @property
     def can_be_corrected(self) -> bool:

@@ -6,10 +6,18 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from uuid import UUID
 
+from django.utils.translation import gettext, gettext_noop
+
 from . import trades
 
 LoanId = str | int | UUID
 Status = Literal["held", "completed", "failed", "expired", "forced"]
+
+THE_SWEEP = gettext_noop("the sweep")  # stored in place of a person's name
+
+
+def name_label(name: str) -> str:
+    return gettext(name) if name == THE_SWEEP else name
 
 
 def idempotency_key(trade_code: str, loan_id: str, serial_no: str) -> str:
@@ -89,6 +97,10 @@ class Hold:
     @property
     def trade_label(self) -> str:
         return trades.label(self.trade_code)
+
+    @property
+    def resumed_by_label(self) -> str:
+        return name_label(self.resumed_by)
 
     def terms(self) -> Terms:
         """The terms that an owner of this hold acts under."""

@@ -119,6 +119,8 @@ class PostgreSQL(Server):
         self.command = [program("postgres"), "-Ddata", "-h127.0.0.1", f"-p{self.port}", "-k", ""]
         self.command += [] if durable else ["-F"]
         self.command += [f"-cdefault_transaction_isolation={ISOLATION}"] if ISOLATION else []
+        # Which transactions collide at SERIALIZABLE depends on their plans, so keep those fixed.
+        self.command += ["-cautovacuum=off"] if ISOLATION == "serializable" else []
         self.url = f"postgres://locksite@127.0.0.1:{self.port}/postgres"
 
     def ready(self):
@@ -150,6 +152,8 @@ class MariaDB(Server):
     def __init__(self, durable=False):
         super().__init__()
         options = ["--no-defaults", f"--datadir={self.directory}/data", *["--user=root"] * IS_ROOT]
+        # A server that starts deletes the temporary tables that it finds, another server's too.
+        options.append(f"--tmpdir={self.directory}")
         self.run(
             program("mariadb-install-db"), *options, "--auth-root-authentication-method=normal"
         )
@@ -179,6 +183,7 @@ class MySQL(Server):
         super().__init__()
         mysqld = [str(self.home / "bin/mysqld"), "--no-defaults", *["--user=root"] * IS_ROOT]
         mysqld += ["--innodb-use-native-aio=0", "--performance-schema=0", "--skip-log-bin"]
+        mysqld.append(f"--tmpdir={self.directory}")
         if platform.machine() != "x86_64":
             mysqld[:0] = [program("qemu-x86_64-static"), "-L", "/usr/x86_64-linux-gnu"]
         empty = self.home / "empty-data"  # kept, because making it is slow under emulation

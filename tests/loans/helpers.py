@@ -91,6 +91,12 @@ def read_committed(reason):
     return pytest.mark.skipif(bool(ISOLATION), reason=reason)
 
 
+long_guard_survives = pytest.mark.skipif(
+    (connection.vendor, ISOLATION) == ("postgresql", "serializable"),
+    reason="the server may abort a transaction for sharing an index page with another",
+)
+
+
 def mend(lock):
     """The MEND trade's `reconcile`. A test says what it does by replacing `mending.action`."""
     mending.action(lock)

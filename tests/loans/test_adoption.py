@@ -10,7 +10,16 @@ from django.db import IntegrityError, connection
 from loanlocks import locks
 from loanlocks.exceptions import AlreadyCompleted, InvalidLockRequest, LockHeld
 
-from .helpers import TABLE, let_time_pass, only_on, outcomes, sql, take, take_many
+from .helpers import (
+    TABLE,
+    let_time_pass,
+    long_guard_survives,
+    only_on,
+    outcomes,
+    sql,
+    take,
+    take_many,
+)
 
 SURROGATE = "id serial PRIMARY KEY, loan_id varchar(64) NOT NULL UNIQUE"
 
@@ -109,6 +118,7 @@ def test_a_table_that_cannot_keep_the_promises_is_refused_with_the_sql_that_mend
 
 
 @pytest.mark.row_locks
+@long_guard_survives
 def test_a_surrogate_key_works_and_a_batch_waits_for_no_other_loan(their_table, other):
     their_table(SURROGATE)
     adopt()

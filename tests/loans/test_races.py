@@ -19,6 +19,7 @@ from .helpers import (
     STATES,
     after,
     let_time_pass,
+    long_guard_survives,
     only_on,
     outcomes,
     prepare,
@@ -164,6 +165,7 @@ def test_a_refused_transaction_does_not_hold_up_the_holder(other):
 
 
 @pytest.mark.row_locks
+@long_guard_survives
 def test_nothing_lands_between_a_guards_check_and_its_commit(other):
     lock = take()
     take("L2")

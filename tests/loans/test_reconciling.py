@@ -13,7 +13,16 @@ from tests.actors import kill, script, together
 from tests.servers import eventually
 from tests.testapp.models import Counter
 
-from .helpers import after, fail, let_time_pass, mending, outcomes, take, take_many
+from .helpers import (
+    after,
+    fail,
+    let_time_pass,
+    long_guard_survives,
+    mending,
+    outcomes,
+    take,
+    take_many,
+)
 
 
 def post(lock):
@@ -193,6 +202,7 @@ def test_keeping_alive_does_not_outlast_the_timeout():
 
 
 @pytest.mark.row_locks
+@long_guard_survives
 def test_a_long_guard_holds_up_no_other_hold_and_does_not_cost_its_own(other):
     with take(trade_code="ALIVE") as guarded, take("L2", "ALIVE"):
         other.enter(guarded.guard())
