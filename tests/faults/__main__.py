@@ -22,6 +22,7 @@ from .servers import Bank
 
 SABOTAGES = ["version-guard", "fence", "idempotency-key", "reconcile", "decision-check"]
 SETTLING = 180  # seconds; the pauses between one hold's reconciles are 10, 20, 40, 80...
+SHOW_ISOLATION = {"postgresql": "SHOW transaction_isolation", "mariadb": "SELECT @@tx_isolation"}
 
 
 def parse_options():
@@ -60,7 +61,9 @@ def main():
         began = time.monotonic()
         recoveries = work_through_faults(crew, Faults(crew, database, redis), options)
         settle(crew, the_bank)
-        print(f"{options.database}, seed {options.seed}, {time.monotonic() - began:.0f} s")
+        ((isolation,),) = rows(SHOW_ISOLATION[options.database])
+        seconds = time.monotonic() - began
+        print(f"{options.database}, {isolation.lower()}, seed {options.seed}, {seconds:.0f} s")
         print_figures(crew, recoveries, the_bank.ledger())
         return check(crew, the_bank.ledger())
 

@@ -38,7 +38,7 @@ def violations(records, ledger, claims_left):
     yield from _acknowledged_reviews(told)
     # An undo that was killed holds its report for a minute, under another queue's name.
     yield from (("left locked", claim) for claim in claims_left if claim.queue == "faults")
-    yield from (("unexpected error", record["error"]) for record in told["surprise"])
+    yield from ((f"unexpected {record['name']}", record["error"]) for record in told["surprise"])
 
 
 def _payouts(acknowledged, ledger):

@@ -1,6 +1,7 @@
 """Reviewers who decide, undo, skip and hand over, and free one another's claims."""
 
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 
 from reviewlocks import queues
 
@@ -52,7 +53,10 @@ def skip(queue, claim, user):
 
 def hand_over(queue, claim, user):
     colleague = dice.choice(User.objects.exclude(pk=user.pk))
-    queue.hand_over(claim.report_id, user, claim.token, to=colleague)
+    try:
+        queue.hand_over(claim.report_id, user, claim.token, to=colleague)
+    except ValidationError:  # the last holder's decision has committed since, and left no work
+        return
     note("handed over", about=claim.token)
     decide(queue, claim, user)  # from a tab that was left open
 

@@ -32,19 +32,17 @@ def test_one_round_of_every_fault_breaks_no_promise():
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize(
-    ("protection", "violation"),
+    ("protection", "pauses", "violation"),
     [
-        ("version-guard", "write after losing the lock"),
-        ("fence", "write after losing the lock"),
-        ("idempotency-key", "paid twice"),
-        ("reconcile", "paid but not posted"),
-        ("decision-check", "report decided twice"),
+        ("version-guard", 5, "write after losing the lock"),
+        ("fence", 5, "write after losing the lock"),
+        ("idempotency-key", 1, "paid twice"),
+        ("reconcile", 1, "paid but not posted"),
+        ("decision-check", 8, "report decided twice"),
     ],
 )
-def test_the_checker_notices_a_removed_protection(protection, violation):
+def test_the_checker_notices_a_removed_protection(protection, pauses, violation):
     # Whether somebody else takes the paused holder's loan is chance, so it may take another run.
-    results = (
-        run(f"--sabotage={protection}", f"--seed={seed}", "--faults=8", "--payouts=1")
-        for seed in range(10)
-    )
+    options = (f"--sabotage={protection}", f"--faults={pauses}", "--payouts=1")
+    results = (run(*options, f"--seed={seed}") for seed in range(10))
     assert any(f"VIOLATION {violation}" in result.stdout for result in results)

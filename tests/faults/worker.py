@@ -80,8 +80,8 @@ def attempt(job):
         return  # an outage is not counted as an operation
     except (LoanLockError, ReviewLockError, BankTimeout):
         pass
-    except Exception:
-        note("surprise", error=traceback.format_exc())
+    except Exception as error:
+        note("surprise", name=type(error).__name__, error=traceback.format_exc())
         connection.close()
     note("operation")
 
