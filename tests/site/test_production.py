@@ -33,12 +33,9 @@ def test_two_web_processes_and_curl_exclude_each_other(transactional_db, make_us
         for round_number in range(5):
             answers = together(lambda url: curl(url, loan_id="L1", trade_code="TRANSFER"), urls * 4)
             assert sorted(status for status, _ in answers) == [201] + [409] * 7
-            assert (
-                curl(urls[round_number % 2] + "L1/release/", **min(answers, key=lambda a: a[0])[1])[
-                    0
-                ]
-                == 204
-            )
+            (won,) = (body for status, body in answers if status == 201)
+            ours = {name: won[name] for name in ("serial_no", "version")}
+            assert curl(urls[round_number % 2] + "L1/release/", **ours)[0] == 204
 
 
 @pytest.mark.any_backend
