@@ -71,7 +71,7 @@ def home(request: Any) -> HttpResponse:
         "review_links": open_to_user(REVIEW_LINKS),
         "loan_links": open_to_user(LOAN_LINKS),
         "lacks_staff_status": lacks_staff_status,
-        "rejected": rejected.order_by("-pk")[:20],
+        "rejected": rejected.order_by("-queued_at")[:20],
         "demo": settings.DEMO,
     }
     return render(request, "home.html", context)
