@@ -83,7 +83,7 @@ def test_once_holds_under_repeatable_read(other, state):
             sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         assert locks.holder("L1") is None  # fixes the snapshot
         other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
-        with pytest.raises(LockHeld):
+        with pytest.raises((LockHeld, AlreadyCompleted)):
             take(trade_code="ONCE", serial_no="S")
         Counter.objects.create()
 

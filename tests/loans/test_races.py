@@ -131,7 +131,8 @@ def test_an_uncommitted_holder_refuses_others_without_a_hang(other, state, in_tr
         with pytest.raises(LockHeld) as refusal:
             take()
         assert refusal.value.holder is None or state == "overdue"
-        assert locks.sweep() == 0
+        if not in_transaction or (connection.vendor, ISOLATION) != ("mysql", "serializable"):
+            assert locks.sweep() == 0  # there, every read in a transaction waits
     if commits:
         other.commit()
         assert locks.holder("L1").serial_no == theirs.serial_no
