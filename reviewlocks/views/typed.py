@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.forms import CharField
 from django.forms.utils import pretty_name
 from django.http import QueryDict
 from django.utils.translation import gettext as _
@@ -28,13 +29,18 @@ def keep(
     sequence: int = 0,
 ) -> None:
     """Save it as the user's draft. A form with nothing of theirs in it replaces no draft."""
-    report, story, data = queue.find(key, user), queue.history(key), typed.urlencode()
+    report, story, typed = queue.find(key, user), queue.history(key), typed.copy()
     if report is None:
         # It has left the queue. Whoever was working on it may still keep their words.
         has_text = any(typed.values()) and any(event.user_id == user.pk for event in story)
     else:
-        has_text = bool(forms.typed_fields(queue.get_form(typed, report, user)))
+        form = queue.get_form(typed, report, user)
+        has_text = bool(forms.typed_fields(form))
         fingerprint = fingerprint or queue.fingerprint(report)
+        for name in forms.untouched(form):
+            if isinstance(form.fields[name], CharField):  # the report's words, and not theirs
+                typed.pop(name, None)
+    data = typed.urlencode()
     if has_text and len(data) <= drafts.MAX_SIZE:
         about = drafts.topic(fingerprint, story)
         drafts.save(queue.name, key, user, data, about, token, page, sequence)

@@ -13,20 +13,20 @@ from locksite.exams.models import ExamReport
 from tests.reviews.helpers import exams, let_time_pass, redis_at, url
 
 from .conftest import sign_in
+from .helpers import open_other_actions, settled
 
 pytestmark = pytest.mark.any_backend
 
 # Preloading injects styles, which the Content-Security-Policy would report.
 AXE_OPTIONS = {"resultTypes": ["violations"], "preload": False}
+PHONE = {"has_touch": True, "viewport": {"width": 390, "height": 844}}
 LOOKS = {
     "en-light": {"locale": "en", "viewport": {"width": 1280, "height": 800}},
-    "zh-dark-tablet": {
-        "locale": "zh-CN",
-        "color_scheme": "dark",
-        "has_touch": True,
-        "viewport": {"width": 820, "height": 1100},
-    },
+    "zh-dark-phone": {"locale": "zh-CN", "color_scheme": "dark", **PHONE},
 }
+if os.environ.get("SCREENSHOTS"):
+    LOOKS["en-light-phone"] = {"locale": "en", **PHONE}
+    LOOKS["zh-dark"] = LOOKS["en-light"] | {"locale": "zh-CN", "color_scheme": "dark"}
 
 
 def tour(page, boss, bob, settings):
@@ -52,10 +52,21 @@ def tour(page, boss, bob, settings):
     page.goto("/review/exams/")
     click("[data-key=n]")
     yield "review"
-    page.keyboard.press("?")
+    settled(page).keyboard.press("Alt+Shift+Slash")
     yield "help"
     page.keyboard.press("Escape")
+    page.fill("[name=impression]", "No change since the last exam.")
+    click("[value=approve]")
+    yield "decided"
+    click("[form=undo]")
+    open_other_actions(page)
+    yield "undone"
+    click("[value=hand_over]")
+    yield "hand-over"
     mine = exams().claim_next(boss)
+    ExamReport.objects.filter(pk=mine.report_id).update(impression="Rewritten by its author.")
+    page.goto(url(mine.report))
+    yield "offered"
     exams().force_release(mine.report_id, token=mine.token, by=bob, reason="Needed at the desk")
     page.fill("[name=comment]", "The nodule's size differs from the image.")
     expect(page.locator("[data-state=lost]")).to_be_visible()
@@ -64,10 +75,12 @@ def tour(page, boss, bob, settings):
     click("[data-key=n]")
     click("[value=confirm]")
     yield "form-error"
-    click("[value=skip]")
-    click("[value=skip]")
+    while "/report/" in page.url:
+        open_other_actions(page)
+        click("[value=skip]")
+        page.wait_for_load_state()
     yield "all-skipped"
-    yield from go("/review/board/")
+    yield from go(f"/review/board/story/?report={mine.report_id}", "/review/board/")
     page.check("[name=claim]")
     click("form[action*=release] button")
     yield "board-release"
@@ -83,6 +96,10 @@ def tour(page, boss, bob, settings):
     click("[name=index]")
     yield "repayment"
     yield from go(reports, f"{reports}{theirs.pk}/change/", f"{reports}{mine.report_id}/change/")
+    page.fill("[name=impression]", "My correction.")
+    ExamReport.objects.filter(pk=mine.report_id).update(impression="A colleague's correction.")
+    click("[name=_save]")
+    yield "conflict"
     yield from go("/admin/reviewlocks/reviewevent/", "/admin/reviewlocks/reviewlock/")
     page.check("[name=claim]")
     click(".review-locks form[method=post] [type=submit]")
@@ -103,7 +120,11 @@ def test_no_page_has_a_serious_violation(visit, settings, problems, look):
     violations = []
     for number, name in enumerate(tour(page, boss, bob, settings)):
         if directory := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{directory}/{look}-{number:02}-{name}.png", caret="initial")
+            path = f"{directory}/{look}-{number:02}-{name}.png"
+            page.screenshot(path=path, caret="initial", full_page=True, animations="disabled")
+        too_wide = "document.documentElement.scrollWidth > innerWidth"
+        if "/review/" in page.url and page.evaluate(too_wide):
+            violations.append((name, "wider than the screen"))
         violations += [
             (name, found["id"], node["html"][:120])
             for found in Axe().run(page, options=AXE_OPTIONS).response["violations"]

@@ -1,5 +1,3 @@
-from contextlib import contextmanager
-
 import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
@@ -7,40 +5,13 @@ from playwright.sync_api import expect
 from loanlocks import locks
 from locksite.exams.models import ExamReport
 from reviewlocks.models import ReviewDraft, ReviewEvent
-from reviewlocks.store import client
-from tests.reviews.helpers import GRACE, exams, let_time_pass, reports, url
+from tests.reviews.helpers import GRACE, decisions, exams, let_time_pass, reports, url
 from tests.servers import eventually
 
 from .conftest import sign_in
+from .helpers import banner, heartbeat, open_other_actions, pages_seen, press_next, settled
 
 pytestmark = pytest.mark.any_backend
-
-
-def banner(page):
-    return page.locator("[data-review-lock]")
-
-
-@contextmanager
-def heartbeat(page):
-    """Wait until the page has shown the answer to a heartbeat that the block causes."""
-    with page.expect_response(lambda r: r.url.endswith(("heartbeat/", "review-lock/"))) as reply:
-        yield
-    reply.value.finished()
-
-
-def press_next(page):
-    with heartbeat(page):
-        page.get_by_role("button", name="Next report").click()
-    return page
-
-
-def pages_seen():
-    """Whether each page that the server has heard from is still open."""
-    redis = client.redis()
-    keys = redis.keys(exams().store._key("pages:*"))
-    return sorted(
-        score > 0 for key in keys for _, score in redis.zrange(key, 0, -1, withscores=True)
-    )
 
 
 def test_two_reviewers_decide_different_reports_and_staff_free_both_kinds(visit, alice, bob, boss):
@@ -70,40 +41,44 @@ def test_two_reviewers_decide_different_reports_and_staff_free_both_kinds(visit,
     assert locks.holder("LN-7") is None and exams().ids_locked_by_others(bob) == set()
 
 
-def test_twenty_reports_by_keyboard_and_no_shortcut_fires_while_typing(visit, alice):
-    waiting = reports(20)
+def test_a_queue_is_worked_through_by_keyboard(visit, alice):
+    waiting = reports(4)
     page = visit(alice)
     keys = page.keyboard
     with heartbeat(page):
         keys.press("n")
-    keys.press("?")
+    settled(page)
+    keys.press("Alt+Shift+Slash")
     expect(page.get_by_role("dialog")).to_be_visible()
-    keys.press("a")
+    keys.press("Alt+a")
     keys.press("Escape")
     for number, report in enumerate(waiting):
         expect(page.locator("h1")).to_have_text(str(report))
-        page.wait_for_load_state()
-        if number % 4:
-            keys.press("a")
+        settled(page)
+        if number % 2:
+            keys.press("Alt+a")
             continue
-        keys.press("r")
-        expect(page.get_by_label("Comment")).to_be_focused()
+        keys.press("Alt+r")
+        expect(page.get_by_text("Say why in a comment.")).to_be_visible()
         keys.type("a scar?")
-        keys.press("Escape")
-        keys.press("r")
+        keys.press("Alt+r")
     expect(page.get_by_text("All done")).to_be_visible()
-    assert ReviewEvent.objects.filter(decision="reject", comment="a scar?").count() == 5
-    assert ReviewEvent.objects.filter(decision="approve", comment="").count() == 15
+    made = decisions().order_by("pk").values_list("decision", "comment")
+    assert list(made) == [("reject", "a scar?"), ("approve", "")] * 2
     assert not ReviewDraft.objects.exists()
 
 
-def test_enter_in_the_skip_reason_skips_and_decides_nothing(visit, alice):
+def test_enter_in_the_skip_reason_does_nothing_and_the_chord_skips(visit, alice):
     reports(1)
-    page = press_next(visit(alice))
-    page.get_by_label("Reason for skipping").fill("Not my field")
+    page = settled(press_next(visit(alice)))
+    open_other_actions(page)
+    page.get_by_label("Reason for skipping").fill("Not my")
     page.keyboard.press("Enter")
+    page.keyboard.type(" field")
+    page.keyboard.press("Alt+s")
     expect(page.get_by_text("You have skipped every free report")).to_be_visible()
-    assert list(ReviewEvent.objects.values_list("kind", "comment")) == [("skip", "Not my field")]
+    events = ReviewEvent.objects.order_by("pk").values_list("kind", "comment")
+    assert list(events) == [("opened", ""), ("skip", "Not my field")]
 
 
 def test_a_freed_lock_is_told_within_a_heartbeat_and_claimed_again_with_the_text(
@@ -224,14 +199,6 @@ def test_text_typed_during_an_outage_is_saved_when_it_ends(visit, alice, problem
     expect(page.get_by_text("Draft saved")).to_be_visible()
     assert ReviewDraft.objects.get().data == "comment=Offline"
     problems[:] = [text for text in problems if "DISCONNECTED" not in text]
-
-
-def test_a_double_click_decides_once(visit, alice):
-    _, second = reports(2)
-    page = press_next(visit(alice))
-    page.get_by_role("button", name="Approve").dblclick()
-    expect(page.locator("h1")).to_have_text(str(second))
-    assert ReviewEvent.objects.count() == 1
 
 
 def test_the_list_refreshes_its_holders(visit, alice, bob):

@@ -3,9 +3,11 @@ import re
 from contextlib import contextmanager
 from datetime import timedelta
 from html.parser import HTMLParser
+from threading import Event
 
 from django.db import connection
 from django.utils import timezone
+from rest_framework.test import APIClient
 
 from locksite.exams.models import ExamReport
 from reviewlocks import queues
@@ -125,3 +127,46 @@ def redis_at(settings, port):
 
 
 GRACE = records.LEAVING_GRACE // 1000
+
+
+def kinds(report):
+    return [event.kind for event in exams().history(report.pk)]
+
+
+def api(user):
+    client = APIClient()
+    client.default_format = "json"
+    client.force_authenticate(user)
+    return client
+
+
+def refusal(response):
+    return response.status_code, response.json()["code"]
+
+
+class Pause:
+    """Stops the first call of a method, just before it runs, until the `with` block ends."""
+
+    def __init__(self, monkeypatch, owner, name):
+        self.reached, self.over = Event(), Event()
+        method = getattr(owner, name)
+
+        def pausing(*args, **kwargs):
+            if not self.reached.is_set():
+                self.reached.set()
+                assert self.over.wait(60)
+            return method(*args, **kwargs)
+
+        monkeypatch.setitem(vars(owner), name, pausing)
+
+    def reached_by(self, actor, call, *args):
+        """Start the call on the actor's thread, and return its future once it has stopped."""
+        future = actor.start(call, *args)
+        assert self.reached.wait(60), future.exception(0)
+        return future
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.over.set()

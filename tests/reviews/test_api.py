@@ -1,22 +1,18 @@
-from rest_framework.test import APIClient
+import json
+
+import httpx
+import pytest
+from django.db import OperationalError, connection
+from rest_framework.authtoken.models import Token
 
 from locksite.demo.private_redis import free_port
 from locksite.exams.models import ExamReport
+from tests.actors import process
+from tests.servers import eventually, listening
 
-from .helpers import exams, redis_at, reports
+from .helpers import api, exams, redis_at, refusal, reports
 
 QUEUE = "/api/review-queues/exams/"
-
-
-def api(user):
-    client = APIClient()
-    client.default_format = "json"
-    client.force_authenticate(user)
-    return client
-
-
-def refusal(response):
-    return response.status_code, response.json()["code"]
 
 
 def test_next_renew_and_submit(alice, bob):
@@ -65,3 +61,51 @@ def test_a_permitted_service_submits_reports(make_user, alice):
     service = make_user("scanner", "exams.add_examreport")
     assert api(service).post("/api/exam-reports/", report).status_code == 201
     assert exams().claim_next(alice).report == ExamReport.objects.get(author=service)
+
+
+def test_a_lone_surrogate_is_a_400_wherever_text_is_taken(alice, bob, boss):
+    (report,) = reports()
+    request = {"token": exams().claim(report.pk, alice).token, "decision": "approve", "to": bob.pk}
+    request |= {"data": {"comment": "\ud800"}, "reason": "\ud800", "note": "\ud800"}
+    for user, verb in [(alice, "submit"), (alice, "skip"), (alice, "hand-over"), (boss, "force-release")]:
+        address = f"{QUEUE}reports/{report.pk}/{verb}/"
+        response = api(user).post(address, json.dumps(request), content_type="application/json")
+        assert refusal(response) == (400, "invalid_request")
+
+
+def test_a_database_that_is_down_is_a_503(alice):
+    def down(*args):
+        raise OperationalError("The server has gone away.")
+
+    with connection.execute_wrapper(down):
+        assert refusal(api(alice).post(QUEUE + "next/")) == (503, "database_unavailable")
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("server", ["gunicorn", "runserver"])
+def test_a_body_in_chunks_is_read_or_refused_and_never_taken_as_empty(alice, server):
+    (report,) = reports()
+    current, port = exams().claim(report.pk, alice).token, free_port()
+    command = {
+        "gunicorn": ["gunicorn", "locksite.wsgi", f"-b127.0.0.1:{port}", "--no-control-socket"],
+        "runserver": ["django", "runserver", f"127.0.0.1:{port}", "--noreload"],
+    }[server]
+
+    def release(token):
+        return httpx.post(
+            f"http://127.0.0.1:{port}{QUEUE}reports/{report.pk}/release/",
+            content=iter([json.dumps({"token": token}).encode()]),
+            headers={"Authorization": f"Token {key}", "Content-Type": "application/json"},
+            trust_env=False,
+            timeout=60,
+        )
+
+    key = Token.objects.create(user=alice).key
+    with process("-m", *command):
+        eventually(lambda: listening(port))
+        stale = release("0" * 32)
+        assert exams().holder(report.pk).token == current
+        if server == "runserver":
+            assert refusal(stale) == (411, "length_required")
+        else:
+            assert [stale.json(), release(current).json()] == [{"released": False}, {"released": True}]

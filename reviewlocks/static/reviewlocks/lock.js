@@ -47,6 +47,17 @@
       }
     }
 
+    // After a reload, the old page's last words can reach the server after this page was made.
+    // If the user has already typed on, those words go in before the new ones.
+    function catchUp(draft, valuesWhenAsked) {
+      if (!edits) return draft === readDraft() || writeDraft(draft);
+      for (const [input, old] of valuesWhenAsked) {
+        const late = new URLSearchParams(draft).get(input.name)?.replaceAll("\r\n", "\n") ?? old;
+        if (late === old || input.selectionStart == null || !input.value.startsWith(old)) continue;
+        input.setRangeText(late, 0, old.length);
+      }
+    }
+
     function message(extra) {
       const body = new URLSearchParams({
         csrfmiddlewaretoken: banner.dataset.csrf,
@@ -104,8 +115,6 @@
         else if (readDraft().length > MAX_DRAFT) draftState.textContent = banner.dataset.tooLong;
         else if (!autosave) draftState.textContent = draftState.dataset.unsaved;
       }
-      // After a reload, the old page's last words can reach the server after this page was made.
-      if (reply.draft && !edits && reply.draft !== readDraft()) writeDraft(reply.draft);
       if (holding() && "reload" in banner.dataset) location.reload();
       banner.dispatchEvent(new CustomEvent("reviewlock", { bubbles: true, detail: reply.state }));
     }
@@ -113,9 +122,12 @@
     function beat(extra = {}) {
       inFlight = inFlight.then(async () => {
         clearTimeout(timer);
-        if (pulls > 0 && !edits) extra = { ...extra, pull: 1 };
+        const values = pulls > 0 && !edits && inputs().map((input) => [input, input.value]);
         pulls -= 1;
-        show(await ask(extra).catch(() => ({ state: "offline", message: banner.dataset.offline })));
+        const offline = { state: "offline", message: banner.dataset.offline };
+        const reply = await ask(values ? { ...extra, pull: 1 } : extra).catch(() => offline);
+        if (reply.draft) catchUp(reply.draft, values);
+        show(reply);
         asleep = !holding() && edits === saved && Date.now() - lastActivity > SLEEP_AFTER;
         if (asleep) return;
         timer = setTimeout(beat, 1000 * Math.min(every, pulls > 0 ? 2 : cutOff() ? 5 : every));
@@ -149,7 +161,9 @@
       beat();
     });
     addEventListener("beforeunload", (event) => {
-      if (edits > saved && cutOff() && !submitting) event.preventDefault();
+      if (edits === saved || submitting) return;
+      if (cutOff()) event.preventDefault();
+      else navigator.sendBeacon(banner.dataset.url, message()); // ahead of a reload's request
     });
     claimButton.addEventListener("click", (event) => {
       event.preventDefault();
