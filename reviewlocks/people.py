@@ -19,9 +19,10 @@ def key(user: Any) -> str:
 def pk(user_key: str) -> Any:
     """None if no user of this site could have that key."""
     try:
-        return get_user_model()._meta.pk.to_python(user_key)
+        value = get_user_model()._meta.pk.to_python(user_key)
     except ValidationError:
         return None
+    return None if isinstance(value, int) and abs(value) >= 2**63 else value
 
 
 def fetch(user_keys: Iterable[str]) -> dict[str, Any]:

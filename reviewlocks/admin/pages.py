@@ -70,7 +70,6 @@ class ReviewEventAdmin(CappedCountMixin, ReadOnlyAdmin):
     list_display = ["created_at", "kind", "source", "report_id", "user_name", "outcome", "note"]
     list_filter = ["kind", QueueFilter, ("created_at", admin.DateFieldListFilter)]
     search_fields = ["user_name"]
-    search_help_text = _("A report's id, such as #25, or a person's name.")
     ordering = ["-id"]
     fields = tuple(export.COLUMNS)
     actions = None  # the exports are links, which every admin theme shows

@@ -53,6 +53,10 @@ class ModelQueue(Queue):
         """For `revert`: give the report's own fields the values that they had before."""
         rows.restore(report, event.before or {})
 
+    def may_undo(self, event: ReviewEvent) -> bool:
+        # Without the row's hash, nothing could tell whether the report has changed since.
+        return bool(event.after_hash) and super().may_undo(event)
+
     # Showing
 
     def get_title(self) -> Any:

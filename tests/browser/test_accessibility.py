@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from locksite.demo import sample
 from locksite.demo.private_redis import free_port
 from locksite.exams.models import ExamReport
+from reviewlocks.models import ReviewEvent
 from tests.reviews.helpers import exams, let_time_pass, redis_at, url
 
 from .conftest import sign_in
@@ -63,7 +64,7 @@ def tour(page, boss, bob, settings):
     yield "undone"
     click("[value=hand_over]")
     yield "hand-over"
-    mine = exams().claim_next(boss)
+    mine = exams().claim(ReviewEvent.objects.filter(undone=True).latest("pk").report_id, boss)
     ExamReport.objects.filter(pk=mine.report_id).update(impression="Rewritten by its author.")
     page.goto(url(mine.report))
     yield "offered"
@@ -88,7 +89,7 @@ def tour(page, boss, bob, settings):
     yield from go(loans, "/admin/loanlocks/loanlockhistory/", loans + "?state=attention")
     click("#result_list tbody a")
     yield "timeline"
-    click("a.loanlock-danger")
+    click("a[href*=force-release]")
     yield "loan-release"
     yield from go("/admin/lending/loan/")
     page.check("[name=_selected_action]")

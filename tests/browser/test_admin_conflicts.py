@@ -91,7 +91,7 @@ def test_back_then_save_does_not_add_an_inline_twice(a, case):
     assert stored(case)[2:] == (True, [], ["Old note", "New note"])
 
 
-@pytest.mark.parametrize(("choice", "title"), [("Theirs", "Their title"), ("Yours", "My title")])
+@pytest.mark.parametrize(("choice", "title"), [("Their", "Their title"), ("Your", "My title")])
 def test_a_conflict_shows_both_and_waits_for_a_choice(a, b, case, choice, title):
     open_case(a, case)
     locks_lapse()
@@ -103,7 +103,7 @@ def test_a_conflict_shows_both_and_waits_for_a_choice(a, b, case, choice, title)
     for _ in range(2):
         save(a)
         conflict = a.get_by_role("radiogroup", name="Title")
-        expect(conflict).to_contain_text("Theirs Their title Yours My title")
+        expect(conflict).to_contain_text("Their version Their title Your version My title")
         expect(a.locator("[name=text]")).to_have_value("Their text")
     conflict.get_by_label(choice).check()
     save(a)

@@ -101,7 +101,9 @@ def test_the_board_refreshes_itself_and_keeps_what_is_ticked(visit, boss, alice,
 def test_an_untouched_list_stops_polling_until_it_is_touched(visit, alice):
     page = visit(alice, fake_timers=True)
     requests = []
-    page.on("request", lambda request: request.resource_type == "fetch" and requests.append(request))
+    page.on(
+        "request", lambda request: request.resource_type == "fetch" and requests.append(request)
+    )
     page.clock.fast_forward("31:00")
     expect(page.get_by_text("This page has stopped refreshing")).to_be_visible()
     page.clock.run_for("05:00")
@@ -118,7 +120,9 @@ def test_an_untouched_report_stops_polling_once_its_lock_has_lapsed(visit, alice
     page.clock.fast_forward("01:00:01")
     expect(banner(page)).to_contain_text("Your lock expired")
     requests = []
-    page.on("request", lambda request: request.resource_type == "fetch" and requests.append(request))
+    page.on(
+        "request", lambda request: request.resource_type == "fetch" and requests.append(request)
+    )
     page.clock.run_for("10:00")
     assert requests == []
     with heartbeat(page):

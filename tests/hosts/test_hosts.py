@@ -15,6 +15,7 @@ UNAVAILABLE = {
     "loans_only": [*EXTRAS, *API, "reviewlocks", "redis", "django_redis"],
     "reviews_only": [*EXTRAS, *API, "loanlocks", "celery"],
     "awkward": EXTRAS,
+    "everyday": [*EXTRAS, *API],
 }
 
 

@@ -78,7 +78,7 @@ class _Form(HTMLParser):
 def form_of(page):
     """What a browser would post from the page if nothing were touched."""
     parser = _Form()
-    parser.feed(page.text)
+    parser.feed(re.sub(r"<header.*?</header>", "", page.text, count=1, flags=re.DOTALL))
     return {name: value for name, value in parser.data.items() if "__prefix__" not in str(name)}
 
 

@@ -67,7 +67,12 @@ def test_a_lone_surrogate_is_a_400_wherever_text_is_taken(alice, bob, boss):
     (report,) = reports()
     request = {"token": exams().claim(report.pk, alice).token, "decision": "approve", "to": bob.pk}
     request |= {"data": {"comment": "\ud800"}, "reason": "\ud800", "note": "\ud800"}
-    for user, verb in [(alice, "submit"), (alice, "skip"), (alice, "hand-over"), (boss, "force-release")]:
+    for user, verb in [
+        (alice, "submit"),
+        (alice, "skip"),
+        (alice, "hand-over"),
+        (boss, "force-release"),
+    ]:
         address = f"{QUEUE}reports/{report.pk}/{verb}/"
         response = api(user).post(address, json.dumps(request), content_type="application/json")
         assert refusal(response) == (400, "invalid_request")
@@ -108,4 +113,7 @@ def test_a_body_in_chunks_is_read_or_refused_and_never_taken_as_empty(alice, ser
         if server == "runserver":
             assert refusal(stale) == (411, "length_required")
         else:
-            assert [stale.json(), release(current).json()] == [{"released": False}, {"released": True}]
+            assert [stale.json(), release(current).json()] == [
+                {"released": False},
+                {"released": True},
+            ]

@@ -19,7 +19,7 @@ BUILT_IN = ("str", "super")
 
 
 def missing(names):
-    return [name for name in names if not re.search(rf"`([\w.]+\.)?{name}[`(]", REFERENCE)]
+    return [name for name in names if not re.search(rf"`([@\w.]+\.)?{name}[`(]", REFERENCE)]
 
 
 def test_the_guides_examples(define, alice, bob):

@@ -10,7 +10,18 @@ from reviewlocks.store import Store
 from tests.actors import together, until_blocked
 from tests.conftest import signed_in
 
-from .helpers import Pause, api, decisions, exams, form_of, kinds, let_time_pass, refusal, reports, url
+from .helpers import (
+    Pause,
+    api,
+    decisions,
+    exams,
+    form_of,
+    kinds,
+    let_time_pass,
+    refusal,
+    reports,
+    url,
+)
 
 HOUR = 3600
 
@@ -131,7 +142,9 @@ def test_a_handover_or_force_release_that_is_overtaken_leaves_no_trace(
         overtaken = pause.reached_by(other, calls.pop(slow))
         calls.popitem()[1]()
     assert isinstance(overtaken.exception(60), ClaimLost)
-    assert outcome(report) == ((["forced"], None) if slow == "hand_over" else (["handed_over"], bob.pk))
+    assert outcome(report) == (
+        (["forced"], None) if slow == "hand_over" else (["handed_over"], bob.pk)
+    )
 
 
 def test_of_a_handover_and_a_force_release_that_both_saw_the_claim_one_wins(
@@ -153,6 +166,7 @@ def test_of_a_handover_and_a_force_release_that_both_saw_the_claim_one_wins(
         assert outcome(report) in [(["forced"], None), (["handed_over"], bob.pk)]
 
 
+@pytest.mark.row_locks
 def test_a_lead_hands_over_during_the_holders_decision_and_only_that_one_stands(
     alice, bob, boss, actor, monkeypatch
 ):

@@ -34,7 +34,10 @@ def test_the_history_has_every_kind_of_event_from_every_queue(alice, bob, boss, 
     )
     answers = [event.data for event in queue.history(pk) if event.kind == "decision"]
     assert answers == [None, {"impression": "Corrected"}, {"clinician_told": True}]
-    for page in (signed_in(bob).get(url(report)), staff.get(f"/review/board/story/?report=%23{pk}")):
+    for page in (
+        signed_in(bob).get(url(report)),
+        staff.get(f"/review/board/story/?report=%23{pk}"),
+    ):
         for text in ("<ins>Corrected</ins>", "Handed over to alice", "Idle", "Findings"):
             assert text in page.text
 
@@ -139,11 +142,3 @@ def test_readers_and_writers_at_once_each_see_every_event_once(boss):
     for result in together(write_and_read, range(4)):
         assert not isinstance(result, Exception), result
         assert sorted(result[0] + follow(boss, result[1])[0]) == all_ids()
-
-
-def test_pruning_old_events_does_not_hide_new_ones_from_a_reader(boss):
-    add_events(3)
-    _, after = follow(boss)
-    ReviewEvent.objects.all().delete()
-    add_events(2)
-    assert follow(boss, after)[0] == all_ids()

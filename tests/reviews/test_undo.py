@@ -200,10 +200,18 @@ def test_of_an_undo_and_a_rival_started_together_at_most_one_wins(alice, bob):
         results = together(lambda call: call[0](*call[1:]), calls)
         undone, rejected = (not isinstance(result, ReviewLockError) for result in results)
         report.refresh_from_db()
-        assert (undone, rejected, report.status, decisions().filter(report_id=report.pk).count()) in [
+        assert (
+            undone,
+            rejected,
+            report.status,
+            decisions().filter(report_id=report.pk).count(),
+        ) in [
             (True, False, Status.PENDING, 0),
             (False, True, Status.REJECTED, 2),
             (False, False, Status.SECOND_REVIEW, 1),
         ], results
         exams().release(report.pk, alice)
-    assert ReviewEvent.objects.filter(kind="undone").count() == 15 - decisions().filter(user=alice).count()
+    assert (
+        ReviewEvent.objects.filter(kind="undone").count()
+        == 15 - decisions().filter(user=alice).count()
+    )
