@@ -1,3 +1,4 @@
+import json
 import re
 from io import StringIO
 
@@ -5,6 +6,7 @@ from django.apps import apps
 from django.contrib.auth.models import Permission, User
 from django.core.cache import cache, caches
 from django.core.management import call_command
+from django.core.serializers.json import DjangoJSONEncoder
 from django.test import Client, TransactionTestCase
 
 from loanlocks import locks
@@ -24,7 +26,8 @@ def command(*arguments):
 
 def rows():
     ours = (m for m in apps.get_models() if m._meta.app_label in ("loanlocks", "reviewlocks"))
-    return {model: list(model._default_manager.order_by("pk").values()) for model in ours}
+    found = [row for model in ours for row in model._default_manager.order_by("pk").values()]
+    return json.loads(json.dumps(found, cls=DjangoJSONEncoder))  # times to the millisecond
 
 
 class Scenario(TransactionTestCase):
@@ -45,11 +48,11 @@ class Scenario(TransactionTestCase):
 
     def test_a_dump_loads_into_a_flushed_database_with_nothing_missing(self):
         before = rows()
-        assert sum(map(len, before.values())) >= 7
+        assert len(before) >= 7
         for options in ([], ["--all"]):
             command("dumpdata", *NOT_REMADE_BY_FLUSH, "--output=dump.json", *options)
             command("flush", "--no-input")
-            assert not any(rows().values())
+            assert rows() == []
             command("loaddata", "dump.json")
             assert rows() == before
         assert locks.holder("LN-2").serial_no == "pay-2"
