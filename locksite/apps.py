@@ -11,7 +11,7 @@ class LocksiteConfig(AppConfig):
         # Here and not in __init__: importing the package must not replace a host's Celery app.
         from . import celery, groups, outages  # noqa: F401
 
-        connection_created.connect(outages.send_keepalives)
+        connection_created.connect(outages.prepare_mysql_link)
         # Auth is installed after our apps, so their permissions exist when its turn comes.
         post_migrate.connect(groups.create_missing, sender=apps.get_app_config("auth"))
 

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.http import HttpRequest, HttpResponse
@@ -19,6 +20,8 @@ View = Callable[[HttpRequest], HttpResponse]
 
 ASK_AFTER = 2  # seconds that the work may take before we ask, and between two questions
 SILENT_AFTER = 4  # seconds; less than the settings' connect_timeout, which would end the question
+
+_noted_sockets: WeakKeyDictionary[Any, tuple[int, object]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -30,9 +33,8 @@ def watching_the_database() -> Iterator[None]:
         while not finished.wait(ASK_AFTER):
             link = connection.connection
             if link is not None and _is_silent() and not finished.is_set():
-                # The driver raises its own error if the thread has closed the link meanwhile.
-                with suppress(Exception), _socket_of(link) as end:
-                    end.shutdown(socket.SHUT_RDWR)
+                with suppress(Exception):  # the thread may have closed the link meanwhile
+                    _cut(link)
 
     if connection.vendor != "sqlite":
         threading.Thread(target=watch, daemon=True).start()
@@ -50,11 +52,16 @@ def watch_the_database(get_response: View) -> View:
     return middleware
 
 
-def send_keepalives(connection: Any, **kwargs: Any) -> None:
-    """Receives `connection_created`. MySQL's driver, unlike PostgreSQL's, has no such options."""
+def prepare_mysql_link(connection: Any, **kwargs: Any) -> None:
+    """Receives `connection_created`, and makes up for two things that MySQL's driver lacks.
+
+    It does not name its socket to another thread during a query, and has no keepalive options.
+    """
     if connection.vendor != "mysql":
         return
-    with _socket_of(connection.connection) as end:
+    link = connection.connection
+    with _socket_at(link.fileno()) as end:
+        _noted_sockets[link] = (link.fileno(), _addresses(end))
         if end.family == socket.AF_UNIX:
             return
         end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -78,5 +85,16 @@ def _is_silent() -> bool:
     return question.is_alive()
 
 
-def _socket_of(link: Any) -> socket.socket:
-    return socket.socket(fileno=os.dup(link.fileno()))
+def _cut(link: Any) -> None:
+    descriptor, addresses = _noted_sockets.get(link) or (link.fileno(), None)
+    with _socket_at(descriptor) as end:
+        if addresses in (None, _addresses(end)):  # a closed link's descriptor is soon used again
+            end.shutdown(socket.SHUT_RDWR)
+
+
+def _socket_at(descriptor: int) -> socket.socket:
+    return socket.socket(fileno=os.dup(descriptor))
+
+
+def _addresses(end: socket.socket) -> object:
+    return end.getsockname(), end.getpeername()
