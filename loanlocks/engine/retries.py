@@ -6,9 +6,12 @@ from collections.abc import Iterator
 
 
 def pauses(seconds: float) -> Iterator[float]:
-    """Yield growing pauses for the caller to sleep, until `seconds` have passed."""
-    deadline = time.monotonic() + seconds
+    """Yield growing pauses for the caller to sleep, until `seconds` have passed.
+
+    They count from the end of the first try, so that a slow one is not also the last.
+    """
     yield 0
+    deadline = time.monotonic() + seconds
     pause = 0.001
     while (left := deadline - time.monotonic()) > 0:
         yield min(left, random.uniform(pause / 2, pause))

@@ -1,9 +1,12 @@
 """A `once` trade reads the history before it writes, and others act in between."""
 
+import time
+
 import pytest
 from django.db import connection, transaction
 
 from loanlocks import locks
+from loanlocks.engine.waiting import GRACE
 from loanlocks.exceptions import AlreadyCompleted, LockHeld
 from loanlocks.models import LoanLockHistory
 from tests.actors import together, until_blocked
@@ -30,6 +33,7 @@ def test_a_serial_that_completes_after_its_history_was_read_is_not_granted(other
 
     def complete():
         other.do(lambda: take(trade_code="ONCE", serial_no="S").release())
+        time.sleep(GRACE)  # however slow the first try is, there is a second
 
     with after("UNION ALL", complete), pytest.raises(AlreadyCompleted):
         take_many(ids, "ONCE", serial_no="S")

@@ -4,10 +4,10 @@ import signal
 from contextlib import ExitStack, suppress
 
 import pytest
-from django.db import Error, OperationalError, connection, transaction
+from django.db import OperationalError, connection, transaction
 
 from loanlocks import locks
-from loanlocks.exceptions import LockHeld, OutcomeMissing
+from loanlocks.exceptions import LockHeld, OutcomeMissing, TransactionConflict
 from loanlocks.models import LoanLockHistory
 from tests.actors import cut_connection, until_blocked
 from tests.relay import Relay
@@ -216,7 +216,7 @@ def test_a_holder_that_hangs_in_its_guard_is_cut_off_and_writes_nothing(other, s
     other.enter(getattr(take(), block)())
     other.do(Counter.objects.create)
     take(wait=30)
-    with pytest.raises(Error):
+    with pytest.raises(TransactionConflict):
         other.commit()
     assert (outcomes(), Counter.objects.count()) == (["expired"], 0)
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import Error
+from django.db import Error, InternalError
 
+from ...exceptions import TransactionConflict
 from .base import TABLE, Backend, Busy
 
-LOCK_TIMEOUT = "55P03"
+LOCK_TIMEOUT, IDLE_TOO_LONG = "55P03", "25P03"
 CONFLICTS = {"40001", "40P01", LOCK_TIMEOUT}  # and a serialization failure, and a deadlock
 IDLE_LIMIT = "'idle_in_transaction_session_timeout'"
 # How long a batch of all or nothing goes on naming the loans that stand in its way.
@@ -33,6 +34,17 @@ class PostgreSQL(Backend):
 
     def pack(self, ids: Sequence[str]) -> dict[str, Any]:
         return {"ids": "\n".join(ids)}  # ids have no control characters
+
+    @contextmanager
+    def transaction(self, savepoint: bool = False) -> Iterator[None]:
+        try:
+            with super().transaction(savepoint):
+                yield
+        except InternalError as error:
+            if _sqlstate(error) != IDLE_TOO_LONG:
+                raise
+            text = "This transaction was idle for too long, so the server rolled it back."
+            raise TransactionConflict(text) from error.__cause__
 
     def is_conflict(self, error: Error) -> bool:
         return _sqlstate(error) in CONFLICTS
