@@ -73,11 +73,7 @@ def post(loan_ids: Sequence[int], day: date, by: Any = "nightly run") -> Accrual
         loan_ids, trade_code="INTEREST", serial_no=serial, locked_by=by, skip_held=True
     )
     with batch, batch.complete():
-        # Plain rows: making 100,000 model instances would take longer than all the rest.
-        # The range keeps the database from reading the whole book for a long list of ids.
-        rows = due(day).filter(pk__in=batch.loan_ids, pk__range=(min(loan_ids), max(loan_ids)))
-        columns = ("pk", "balance", "annual_rate", "due_on")
-        loans = {loan.pk: loan for loan in rows.values_list(*columns, named=True)}
+        loans = _read_due(loan_ids, day)
         entries: list[bulk.Entry] = []
         for lock in batch:
             loan = loans.get(lock.loan_id)
@@ -99,6 +95,15 @@ def post(loan_ids: Sequence[int], day: date, by: Any = "nightly run") -> Accrual
         else:
             accrual.already_done.append(int(loan_id))
     return accrual
+
+
+def _read_due(loan_ids: Sequence[int], day: date) -> dict[int, Any]:
+    """As plain rows: making 100,000 model instances would take longer than all the rest."""
+    loans = due(day).filter(pk__range=(min(loan_ids), max(loan_ids)))
+    if len(loan_ids) < CHUNK:  # a full chunk fills its range, and its ids are slow to send
+        loans = loans.filter(pk__in=loan_ids)
+    rows = loans.values_list("pk", "balance", "annual_rate", "due_on", named=True)
+    return {loan.pk: loan for loan in rows}
 
 
 def record(run_id: int, first_loan: int, accrual: Accrual) -> InterestChunk:
