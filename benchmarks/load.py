@@ -5,75 +5,149 @@ import json
 import os
 import random
 import re
+import subprocess
+import sys
+import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from statistics import quantiles
-from typing import Any
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median, quantiles
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
-
-from django.contrib.auth.models import User
-from django.test import Client
-from rest_framework.authtoken.models import Token
 
 from locksite.demo.private_redis import free_port
 from tests.actors import process
-from tests.servers import eventually, listening
+from tests.servers import ROOT, eventually, listening
 
-from . import data
+from .interest import RELEASE
 from .timing import sql
 
-SECONDS = 20
+WARM_UP, SECONDS, ROUNDS = 5, 20, 3
 CSRF = "x" * 32
+NEXT = "/review/exams/next/"
+
+# This runs in either version of the site. It prints an API token, and each reviewer's session.
+FILL = """
+import django; django.setup()
+from django.contrib.auth.models import Group, Permission, User
+from django.core.management import call_command
+from django.db import connection
+from django.test import Client
+from rest_framework.authtoken.models import Token
+from locksite.exams.models import ExamReport
+call_command("migrate", verbosity=0, skip_checks=True)
+text = dict(patient_name="Pat Specimen", modality="CT", findings="Nothing of note. " * 12)
+ExamReport.objects.bulk_create((ExamReport(**text) for n in range(100_000)), 5000)
+print(Token.objects.create(user=User.objects.create_superuser("service")).key)
+group = Group.objects.create(name="Load")
+group.permissions.add(Permission.objects.get(codename="review_examreport"))
+for number in range(200):
+    client, user = Client(), group.user_set.create(username=f"reviewer{number}")
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    print(client.cookies["sessionid"].value)
+connection.cursor().execute("VACUUM ANALYZE")
+"""
+
+
+class Site(NamedTuple):
+    port: int
+    token: str
+    sessions: list[str]
+
+
+@contextmanager
+def serving(code: Path, number: int) -> Iterator[Site]:
+    """One version of the code, with an SQL and a Redis database of its own."""
+    sql(f"CREATE DATABASE site{number}")
+    env = os.environ | {
+        "DJANGO_SETTINGS_MODULE": "locksite.settings",
+        "DATABASE_URL": f"{os.environ['DATABASE_URL'].rpartition('/')[0]}/site{number}",
+        "REDIS_URL": f"{os.environ['REDIS_URL'].rpartition('/')[0]}/{number}",
+        "PYTHONPATH": str(code),
+    }
+    filled = subprocess.check_output([sys.executable, "-c", FILL], cwd=code, env=env, text=True)
+    (token, *sessions), port = filled.split(), free_port()
+    options = ["--workers=2", "--threads=4", "--no-control-socket", "--log-level=warning"]
+    command = ["-m", "gunicorn", "locksite.wsgi", f"-b127.0.0.1:{port}", *options]
+    with process(*command, env=env, cwd=code):
+        eventually(lambda: listening(port))
+        yield Site(port, token, sessions)
 
 
 class Run:
-    def __init__(self, port: int, pause: float) -> None:
-        self.port, self.pause = port, pause
-        self.start = time.monotonic()
+    """Counts the answers that arrive in SECONDS, after a warm-up."""
+
+    def __init__(self, site: Site, pause: float = 0) -> None:
+        self.port, self.pause = site.port, pause
+        self.start = time.monotonic() + WARM_UP
         self.times: dict[str, list[float]] = defaultdict(list)
 
     def going(self) -> bool:
         return time.monotonic() < self.start + SECONDS
 
-    def send(self, name: str, path: str, headers: dict[str, str], form: Any = None) -> Any:
+    def send(self, name: str, path: str, headers: dict[str, str], form: Any = None) -> str:
+        """The address that the answer redirects to, or else its text."""
         time.sleep(random.uniform(0, 2 * self.pause))
-        link, start = (
-            http.client.HTTPConnection("127.0.0.1", self.port, timeout=60),
-            time.monotonic(),
-        )
+        start = time.monotonic()
+        link = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
         link.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
         response = link.getresponse()
         text = response.read().decode()
         link.close()
         assert response.status < 400, (name, response.status)
-        if self.going():
+        if self.going() and time.monotonic() > self.start:
             self.times[name].append(time.monotonic() - start)
         return response.getheader("Location") or text
 
-    def report(self, title: str, client: Callable[["Run", Any], None], clients: list[Any]) -> None:
-        with ThreadPoolExecutor(len(clients)) as pool:
-            list(pool.map(lambda each: client(self, each), clients))
+    def report(self, title: str, client: Callable[["Run", str], None], keys: list[str]) -> float:
+        """Prints each kind of request's rate, and returns the decisions a second."""
+        with ThreadPoolExecutor(len(keys)) as pool:
+            list(pool.map(lambda key: client(self, key), keys))
         print(f"\n{title}: {sum(map(len, self.times.values())) / SECONDS:,.0f} requests/s")
         for name, times in self.times.items():
-            p95 = quantiles(times, n=20)[-1] * 1000
-            print(f"  {name:<12}{len(times) / SECONDS:7.0f} /s   p95 {p95:6.0f} ms", flush=True)
+            p95 = quantiles(times * 2, n=20)[-1] * 1000
+            print(f"  {name:<12}{len(times) / SECONDS:7.1f} /s   p95 {p95:6.0f} ms", flush=True)
+        return len(self.times["decide"]) / SECONDS
+
+
+def _headers(session: str) -> dict[str, str]:
+    return {"Cookie": f"sessionid={session}; csrftoken={CSRF}", "X-CSRFToken": CSRF}
+
+
+def _form(page: str) -> tuple[str, dict[str, str]]:
+    """The report's address, and its hidden fields with an id for the page."""
+    address = re.findall(r'data-url="([^"]+)heartbeat/"', page)[0]
+    hidden = dict(re.findall(r'name="(token|fingerprint)" value="(\w*)"', page))
+    return address, hidden | {"page": str(random.getrandbits(60))}
 
 
 def reviewer(run: Run, session: str) -> None:
-    headers = {"Cookie": f"sessionid={session}; csrftoken={CSRF}", "X-CSRFToken": CSRF}
-    address = run.send("Next", "/review/exams/next/", headers, {"next": 1})
+    """Approves without typing, with the requests that the page makes."""
+    headers = _headers(session)
+    page = run.send("Next", NEXT, headers, {"scripted": 1})
     while run.going():
-        page, path = run.send("page", address, headers), address.partition("?")[0]
-        form = dict(re.findall(r'name="(token|fingerprint)" value="(\w*)"', page))
-        run.send("heartbeat", path + "heartbeat/", headers, form | {"page": "p"})
-        if random.random() < 0.5:
-            address = run.send("decide", path, headers, form | {"decision": "approve"})
-        elif run.going():
-            run.send("release", path, headers, form | {"action": "release"})
-            address = run.send("Next", "/review/exams/next/", headers, {"next": 1})
+        address, form = _form(page)
+        if run.pause:  # a page first beats after 5 s, so a hurried reviewer's never does
+            run.send("heartbeat", address + "heartbeat/", headers, form)
+        page = run.send("decide", address, headers, form | {"decision": "approve", "scripted": 1})
+        run.send("goodbye", address + "heartbeat/", headers, form | {"leaving": 1})
+
+
+def released_reviewer(run: Run, session: str) -> None:
+    """The same in the first release, whose page beats before a decision and is redirected after."""
+    headers = _headers(session)
+    page = run.send("page", run.send("Next", NEXT, headers, {"next": 1}), headers)
+    while run.going():
+        address, form = _form(page)
+        run.send("heartbeat", address + "heartbeat/", headers, form | {"pull": 1})
+        run.send("heartbeat", address + "heartbeat/", headers, form)
+        following = run.send("decide", address, headers, form | {"decision": "approve"})
+        page = run.send("page", following, headers)
+        run.send("goodbye", address + "heartbeat/", headers, form | {"leaving": 1})
 
 
 def service(run: Run, token: str) -> None:
@@ -81,24 +155,25 @@ def service(run: Run, token: str) -> None:
     while run.going():
         request = {"loan_id": random.getrandbits(60), "trade_code": "TRANSFER"}
         hold = json.loads(run.send("acquire", "/api/loan-locks/", headers, request))
-        run.send("release", f"/api/loan-locks/{hold['loan_id']}/release/", headers, hold)
+        handle = {name: hold[name] for name in ("serial_no", "version")}
+        run.send("release", f"/api/loan-locks/{hold['loan_id']}/release/", headers, handle)
 
 
 def main() -> None:
-    data.reports(0, 100_000)
-    sessions = []
-    for user in data.reviewers(200):
-        client = Client()
-        client.force_login(user, "django.contrib.auth.backends.ModelBackend")
-        sessions.append(client.cookies["sessionid"].value)
-    token = Token.objects.create(user=User.objects.create_superuser("service")).key
-    sql("VACUUM ANALYZE")
-    port = free_port()
-    options = ["--workers=2", "--threads=4", "--no-control-socket", "--log-level=warning"]
-    with process(
-        "-m", "gunicorn", "locksite.wsgi", f"-b127.0.0.1:{port}", *options, env=os.environ
-    ):
-        eventually(lambda: listening(port))
-        Run(port, 0).report("Loan API, 8 clients flat out", service, [token] * 8)
-        Run(port, 0).report("200 reviewers flat out", reviewer, sessions)
-        Run(port, 2).report("200 reviewers, each a request every 2 s", reviewer, sessions)
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        with serving(ROOT, 1) as today, serving(Path(folder), 2) as released:
+            Run(today).report("Loan API, 8 clients flat out", service, [today.token] * 8)
+            Run(today, 2).report("200 reviewers, a request every 2 s", reviewer, today.sessions)
+            rounds = [
+                (
+                    Run(today).report("200 reviewers flat out", reviewer, today.sessions),
+                    Run(released).report(RELEASE, released_reviewer, released.sessions),
+                )
+                for _ in range(ROUNDS)
+            ]
+    ours, theirs = map(median, zip(*rounds, strict=True))
+    print(
+        f"\nDecisions a second (target 2x): {ours:.1f}; {RELEASE} {theirs:.1f}; {ours / theirs:.2f}x"
+    )

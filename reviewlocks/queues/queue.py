@@ -132,6 +132,8 @@ class Queue(Definition):
         if is_holder:
             queue.check(user)
         if people.key(to) == record.user or not (queue.allows(to) and queue._share(record, to)):
+            if not claims.drop_stale(self, [record]):  # the report has left the holder's queue too
+                raise claims.lost(pk)
             text = _("%(name)s cannot take this report over.") % {"name": people.name(to)}
             raise ValidationError({"to": text})
         names = {"holder_name": people.name_of(record.user), "receiver_name": people.name(to)}

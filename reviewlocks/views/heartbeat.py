@@ -17,6 +17,9 @@ from . import banner, typed
 from .banner import Status
 
 BEAT_EVERY = 15  # seconds
+# For a page that came with its claim. It is less than the grace that a closing page leaves, so
+# that another tab on the same report cannot take the claim with it.
+FIRST_BEAT_AFTER = 5
 WARN_BEFORE = 300
 
 
@@ -32,6 +35,11 @@ class BeatForm(forms.Form):
     pull = forms.BooleanField(required=False)
 
 
+def interval(queue: Queue) -> float:
+    """Seconds between two beats."""
+    return max(0.5, min(BEAT_EVERY, milliseconds(queue.timeout) / 8000))
+
+
 def answer(request: HttpRequest, queue: Queue, key: str, allowed: bool = True) -> JsonResponse:
     """A GET only hands the script a CSRF token, which signing in again changes."""
     user = request.user
@@ -45,6 +53,10 @@ def answer(request: HttpRequest, queue: Queue, key: str, allowed: bool = True) -
         return JsonResponse({"errors": form.errors}, status=400)
     beat, reply = form.cleaned_data, {}
     try:
+        if beat["leaving"] and not beat["sequence"]:  # nobody reads the answer to a goodbye
+            page = (queue.name, beat["page"], True, beat["quiet"] or 0)
+            queue.store.beat(key, people.key(user), beat["token"], *page)
+            return JsonResponse({})
         if allowed and queue.allows(user):
             reply = _exchange_draft(queue, key, user, beat)
             status = _beat(queue, key, user, beat)
@@ -55,8 +67,7 @@ def answer(request: HttpRequest, queue: Queue, key: str, allowed: bool = True) -
         status = banner.unavailable(beat["token"])
     reply |= {"state": status.state, "message": status.message}
     reply |= {"token": status.token} if status.held else {}
-    every = max(0.5, min(BEAT_EVERY, milliseconds(queue.timeout) / 8000))
-    return JsonResponse(reply | {"every": every})
+    return JsonResponse(reply | {"every": interval(queue)})
 
 
 def _exchange_draft(queue: Queue, key: str, user: Any, beat: dict[str, Any]) -> dict[str, Any]:

@@ -12,15 +12,18 @@ from django.utils.translation import gettext as _
 from .. import drafts, forms
 from ..events import Kind
 from ..exceptions import LockStoreUnavailable
-from ..queues import Queue
-from . import banner, story, typed
+from ..queues import Claim, Queue
+from . import banner, heartbeat, story, typed
 from .access import filters, list_url, posted_token, query_string, report_url, show
 
 
-def fresh(request: Any, queue: Queue, key: str, report: Any = None) -> HttpResponse:
-    """With the user's draft filled in if it is about this content, and offered if it is not."""
+def fresh(request: Any, queue: Queue, key: str, claim: Claim | None = None) -> HttpResponse:
+    """With the user's draft filled in if it is about this content, and offered if it is not.
+
+    `claim` is the one that this request has just made, if it made one.
+    """
     user = request.user
-    report = queue.find(key, user) if report is None else report
+    report = claim.report if claim else queue.find(key, user)
     history, draft = queue.history(key), drafts.load(queue.name, key, user)
     texts = [QueryDict(draft.data), QueryDict(draft.earlier)] if draft else []
     if report is None:
@@ -32,6 +35,8 @@ def fresh(request: Any, queue: Queue, key: str, report: Any = None) -> HttpRespo
     fits = bool(draft and draft.data and draft.about == drafts.topic(fingerprint, history))
     form = _form(queue, texts.pop(0) if fits else None, report, user)
     context = {"form": form, "restored": fits, "fingerprint": fingerprint, "lock": lock}
+    if claim and lock.held:  # the server has no news for this page yet
+        context["first_beat"] = min(heartbeat.FIRST_BEAT_AFTER, heartbeat.interval(queue))
     return _page(request, queue, report, history, texts, context)
 
 

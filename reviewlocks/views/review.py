@@ -193,7 +193,7 @@ def _onward(request: Any, queue: Queue, find: Callable[[Any], Claim | None]) -> 
     # With JavaScript the page will beat, and puts its own address in the history. So the claim
     # need not outlast a page that never arrives, and the page needs no redirect.
     queue.store.expect_page(key, people.key(request.user), claim.token, queue.name)
-    return report_page.fresh(request, queue, key, claim.report)
+    return report_page.fresh(request, queue, key, claim)
 
 
 def _to_list(request: Any, queue: Queue) -> HttpResponse:

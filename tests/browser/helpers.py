@@ -23,7 +23,7 @@ def heartbeat(page):
 
 
 def press_next(page):
-    with heartbeat(page):
+    with page.expect_navigation():
         page.get_by_role("button", name="Next report").click()
     return page
 

@@ -45,7 +45,7 @@ def test_a_queue_is_worked_through_by_keyboard(visit, alice):
     waiting = reports(4)
     page = visit(alice)
     keys = page.keyboard
-    with heartbeat(page):
+    with page.expect_navigation():
         keys.press("n")
     settled(page)
     keys.press("Alt+Shift+Slash")
@@ -111,6 +111,18 @@ def test_one_of_two_tabs_closes_and_the_other_saves(visit, alice):
     let_time_pass(GRACE + 30)
     second.get_by_role("button", name="Approve").click()
     expect(second.get_by_text("All done")).to_be_visible()
+
+
+def test_a_second_tab_that_closes_at_once_does_not_take_the_first_ones_lock(visit, alice):
+    (report,) = reports()
+    first = press_next(visit(alice))
+    second = first.context.new_page()
+    with heartbeat(second):
+        second.goto(url(report))
+    second.close(run_before_unload=True)
+    eventually(lambda: first.title() and pages_seen() == [False, True])
+    let_time_pass(GRACE + 30)
+    assert exams().holder(report.pk).user_id == alice.pk
 
 
 def test_a_reload_keeps_the_lock_and_the_last_keystroke(visit, alice):

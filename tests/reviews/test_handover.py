@@ -5,6 +5,7 @@ from threading import Barrier
 import pytest
 from django.core.exceptions import ValidationError
 
+from locksite.exams.models import ExamReport
 from reviewlocks.exceptions import AlreadyClaimed, ClaimLost, ReviewLockError
 from reviewlocks.store import Store
 from tests.actors import together, until_blocked
@@ -64,6 +65,14 @@ def test_it_goes_only_to_somebody_who_may_review_that_report(alice, bob, make_us
     with pytest.raises(ClaimLost):
         exams().hand_over(report.pk, bob, token, to=make_user("friend", is_superuser=True))
     assert exams().holder(report.pk).token == token and kinds(report) == ["opened"]
+
+
+def test_a_report_that_has_left_the_queue_is_not_blamed_on_the_colleague(alice, bob):
+    (report,) = reports()
+    token = exams().claim(report.pk, alice).token
+    ExamReport.objects.update(del_flag="1")
+    with pytest.raises(ClaimLost):
+        exams().hand_over(report.pk, alice, token, to=bob)
 
 
 def test_the_page_hands_over_once_and_the_colleague_sees_the_note(alice, bob):

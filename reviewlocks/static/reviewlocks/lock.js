@@ -21,7 +21,8 @@
     let lastActivity = Date.now();
     let edits = 0; // each edit has a number, and the server says which it has saved
     let saved = 0;
-    let pulls = form && !("posted" in form.dataset) ? 2 : 0;
+    const firstBeat = Number(form?.dataset.firstBeat ?? 0); // seconds; set if it came with its claim
+    let pulls = form && !firstBeat && !("posted" in form.dataset) ? 2 : 0;
     let inFlight = Promise.resolve();
     let timer;
     let autosave = null;
@@ -211,7 +212,8 @@
       stuck = setTimeout(() => setSubmitting(false), STUCK_AFTER);
     });
 
-    beat();
+    if (firstBeat) timer = setTimeout(beat, 1000 * firstBeat);
+    else beat();
   }
 
   for (const banner of document.querySelectorAll("[data-review-lock]:not([data-watched])")) {
