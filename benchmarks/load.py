@@ -10,9 +10,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from tests.servers import ROOT, eventually, listening
 from .interest import RELEASE
 from .timing import sql
 
-WARM_UP, SECONDS, ROUNDS = 5, 20, 3
+ROUNDS, DECISIONS = 3, 4  # by each reviewer in each round
 CSRF = "x" * 32
 NEXT = "/review/exams/next/"
 
@@ -78,15 +79,11 @@ def serving(code: Path, number: int) -> Iterator[Site]:
 
 
 class Run:
-    """Counts the answers that arrive in SECONDS, after a warm-up."""
+    """Each client is a generator, which yields after its first page and after each turn."""
 
     def __init__(self, site: Site, pause: float = 0) -> None:
         self.port, self.pause = site.port, pause
-        self.start = time.monotonic() + WARM_UP
         self.times: dict[str, list[float]] = defaultdict(list)
-
-    def going(self) -> bool:
-        return time.monotonic() < self.start + SECONDS
 
     def send(self, name: str, path: str, headers: dict[str, str], form: Any = None) -> str:
         """The address that the answer redirects to, or else its text."""
@@ -99,19 +96,23 @@ class Run:
         text = response.read().decode()
         link.close()
         assert response.status < 400, (name, response.status)
-        if self.going() and time.monotonic() > self.start:
-            self.times[name].append(time.monotonic() - start)
+        self.times[name].append(time.monotonic() - start)
         return response.getheader("Location") or text
 
-    def report(self, title: str, client: Callable[["Run", str], None], keys: list[str]) -> float:
-        """Prints each kind of request's rate, and returns the decisions a second."""
-        with ThreadPoolExecutor(len(keys)) as pool:
-            list(pool.map(lambda key: client(self, key), keys))
-        print(f"\n{title}: {sum(map(len, self.times.values())) / SECONDS:,.0f} requests/s")
+    def report(self, title: str, client: Any, keys: list[str], turns: int) -> float:
+        """Times a fixed number of turns of every client, and returns the turns a second."""
+        clients = [client(self, key) for key in keys]
+        with ThreadPoolExecutor(len(clients)) as pool:
+            list(pool.map(next, clients))
+            self.times.clear()
+            start = time.monotonic()
+            list(pool.map(lambda each: list(islice(each, turns)), clients))
+            seconds = time.monotonic() - start
+        print(f"\n{title}: {sum(map(len, self.times.values())) / seconds:,.0f} requests/s")
         for name, times in self.times.items():
-            p95 = quantiles(times * 2, n=20)[-1] * 1000
-            print(f"  {name:<12}{len(times) / SECONDS:7.1f} /s   p95 {p95:6.0f} ms", flush=True)
-        return len(self.times["decide"]) / SECONDS
+            p95 = quantiles(times, n=20)[-1] * 1000
+            print(f"  {name:<12}{len(times) / seconds:7.1f} /s   p95 {p95:6.0f} ms", flush=True)
+        return len(clients) * turns / seconds
 
 
 def _headers(session: str) -> dict[str, str]:
@@ -125,11 +126,12 @@ def _form(page: str) -> tuple[str, dict[str, str]]:
     return address, hidden | {"page": str(random.getrandbits(60))}
 
 
-def reviewer(run: Run, session: str) -> None:
+def reviewer(run: Run, session: str) -> Iterator[None]:
     """Approves without typing, with the requests that the page makes."""
     headers = _headers(session)
     page = run.send("Next", NEXT, headers, {"scripted": 1})
-    while run.going():
+    while True:
+        yield
         address, form = _form(page)
         if run.pause:  # a page first beats after 5 s, so a hurried reviewer's never does
             run.send("heartbeat", address + "heartbeat/", headers, form)
@@ -137,11 +139,12 @@ def reviewer(run: Run, session: str) -> None:
         run.send("goodbye", address + "heartbeat/", headers, form | {"leaving": 1})
 
 
-def released_reviewer(run: Run, session: str) -> None:
+def released_reviewer(run: Run, session: str) -> Iterator[None]:
     """The same in the first release, whose page beats before a decision and is redirected after."""
     headers = _headers(session)
     page = run.send("page", run.send("Next", NEXT, headers, {"next": 1}), headers)
-    while run.going():
+    while True:
+        yield
         address, form = _form(page)
         run.send("heartbeat", address + "heartbeat/", headers, form | {"pull": 1})
         run.send("heartbeat", address + "heartbeat/", headers, form)
@@ -150,9 +153,10 @@ def released_reviewer(run: Run, session: str) -> None:
         run.send("goodbye", address + "heartbeat/", headers, form | {"leaving": 1})
 
 
-def service(run: Run, token: str) -> None:
+def service(run: Run, token: str) -> Iterator[None]:
     headers = {"Authorization": f"Token {token}"}
-    while run.going():
+    while True:
+        yield
         request = {"loan_id": random.getrandbits(60), "trade_code": "TRANSFER"}
         hold = json.loads(run.send("acquire", "/api/loan-locks/", headers, request))
         handle = {name: hold[name] for name in ("serial_no", "version")}
@@ -164,12 +168,14 @@ def main() -> None:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         with serving(ROOT, 1) as today, serving(Path(folder), 2) as released:
-            Run(today).report("Loan API, 8 clients flat out", service, [today.token] * 8)
-            Run(today, 2).report("200 reviewers, a request every 2 s", reviewer, today.sessions)
+            Run(today).report("Loan API, 8 clients flat out", service, [today.token] * 8, 200)
+            Run(today, 2).report("200 reviewers, a request every 2 s", reviewer, today.sessions, 3)
             rounds = [
                 (
-                    Run(today).report("200 reviewers flat out", reviewer, today.sessions),
-                    Run(released).report(RELEASE, released_reviewer, released.sessions),
+                    Run(today).report(
+                        "200 reviewers flat out", reviewer, today.sessions, DECISIONS
+                    ),
+                    Run(released).report(RELEASE, released_reviewer, released.sessions, DECISIONS),
                 )
                 for _ in range(ROUNDS)
             ]
