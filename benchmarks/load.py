@@ -180,6 +180,5 @@ def main() -> None:
                 for _ in range(ROUNDS)
             ]
     ours, theirs = map(median, zip(*rounds, strict=True))
-    print(
-        f"\nDecisions a second (target 2x): {ours:.1f}; {RELEASE} {theirs:.1f}; {ours / theirs:.2f}x"
-    )
+    print(f"\nDecisions a second: {ours:.1f}, and at {RELEASE} {theirs:.1f}")
+    print(f"{ours / theirs:.2f}x (target 2x)")
