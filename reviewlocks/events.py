@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from django.db import IntegrityError, router, transaction
+from django.db import IntegrityError, OperationalError, router, transaction
 from django.db.models import Case, Max, Q, QuerySet, Value, When
 
-from . import people
+from . import people, transactions
 from .models import ReviewEvent
 from .signals import event_recorded
 
@@ -72,8 +71,14 @@ def number_new_events() -> bool:
     if not pks:
         return False
     places = Case(*(When(pk=pk, then=Value(place)) for place, pk in enumerate(pks, last + 1)))
-    with suppress(IntegrityError), transaction.atomic(database()):
-        if unplaced.filter(pk__in=pks).update(position=places) == len(pks):
-            return len(pks) == NUMBERED_AT_ONCE
-        transaction.set_rollback(True, database())
-    return True
+    try:
+        with transaction.atomic(database()):
+            if unplaced.filter(pk__in=pks).update(position=places) == len(pks):
+                return len(pks) == NUMBERED_AT_ONCE
+            transaction.set_rollback(True, database())
+    except IntegrityError:
+        pass
+    except OperationalError as error:
+        if not transactions.lost_a_race(error):
+            raise
+    return True  # a rival batch got in first

@@ -15,12 +15,12 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
-from .. import display, forms
+from .. import display, forms, transactions
 from ..exceptions import StillInQueue
 from ..models import ReviewEvent
 from ..store import Outcome, Store
 from ..values import Claim, Duration, NothingFree, as_timedelta
-from . import claims, fingerprints, keys, rows, transactions
+from . import claims, fingerprints, keys, rows
 from .definition import Filters
 from .queue import Queue
 

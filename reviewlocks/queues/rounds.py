@@ -14,12 +14,12 @@ from typing import Any
 from django.db import DatabaseError, IntegrityError, OperationalError, transaction
 from django.utils.translation import gettext as _
 
-from .. import drafts, events, forms, people
+from .. import drafts, events, forms, people, transactions
 from ..events import Kind
 from ..exceptions import CannotUndo, ClaimLost, LockStoreUnavailable, ReportChanged
 from ..models import ReviewEvent
 from ..store import Record
-from . import claims, transactions
+from . import claims
 from .definition import Definition
 
 

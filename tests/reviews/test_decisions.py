@@ -188,7 +188,7 @@ def test_redis_losing_a_claim_mid_decision_costs_no_second_decision(
     if first.exception() and (connection.vendor, level) == ("postgresql", "serializable"):
         # The server may end either one, since Bob's claim wrote an event that Alice had not seen.
         assert isinstance(first.exception(), ReportChanged)
-        assert list(decisions()) == [second.result()] and Note.objects.count() <= 1
+        assert [second.result()] == list(decisions()) and Note.objects.count() <= 1
         return
     assert first.result().decision == "approve"
     assert isinstance(second.exception(), NotReviewable | ClaimLost)

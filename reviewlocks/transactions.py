@@ -1,4 +1,4 @@
-"""What the databases do differently when two decisions meet."""
+"""What the databases do differently when two transactions meet."""
 
 from typing import Any
 
