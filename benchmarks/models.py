@@ -35,31 +35,3 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return str(self.loan_id)
-
-
-class LeasedReport(models.Model):
-    """ExamReport's columns and index, and a lease."""
-
-    patient_name = models.CharField(max_length=100)
-    modality = models.CharField(max_length=20)
-    findings = models.TextField()
-    impression = models.TextField()
-    urgent = models.BooleanField()
-    status = models.PositiveSmallIntegerField()
-    del_flag = models.CharField(max_length=1)
-    author_id = models.IntegerField(null=True)
-    first_reviewer_id = models.IntegerField(null=True)
-    review_note = models.TextField()
-    created_at = models.DateTimeField()
-    leased_to = models.IntegerField(null=True)
-    leased_until = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [
-            models.Index(
-                fields=["status", "del_flag", "-urgent", "created_at", "id"], name="leased"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return self.patient_name
