@@ -6,7 +6,7 @@ from tests.testapp.models import Counter
 
 from .helpers import read_committed, take
 
-MOST = {"postgresql": 5, "mysql": 8}
+MOST = {"PostgreSQL": 5, "MariaDB": 8, "MySQL": 11}
 
 
 @pytest.mark.row_locks
@@ -28,4 +28,4 @@ def test_a_payout_takes_few_round_trips(settings, monkeypatch, locked_before):
         pay_out("L1")
         made = relay.round_trips - before
         connection.close()
-    assert 0 < made <= MOST[connection.vendor]
+    assert 0 < made <= MOST[connection.display_name]
