@@ -135,3 +135,11 @@ def test_claim_and_the_holder_are_on_a_phones_screen(visit, alice, bob):
     page = visit(alice, viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
     expect(page.get_by_role("button", name="Claim")).to_be_in_viewport(ratio=1)
     expect(page.get_by_text("bob")).to_be_in_viewport(ratio=1)
+
+
+def test_a_long_skip_reason_does_not_widen_the_board(visit, boss, alice):
+    reports()
+    exams().skip(exams().claim_next(alice).report_id, alice, "W" * 1000)
+    page = visit(boss, "/review/board/", viewport={"width": 360, "height": 740})
+    expect(page.locator("#people")).to_contain_text("WWW")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
