@@ -117,5 +117,4 @@ def main() -> None:
             compare("Beside a durable workflow", measures({OURS: ours, "DBOS": workflow}), "3.5x")
         connection.close()
         connection.settings_dict["OPTIONS"].update(server_side_binding=True, prepare_threshold=5)
-        del connection.features.uses_server_side_binding  # a cached property
         compare("With prepared statements, for all", measures(payouts), "none")

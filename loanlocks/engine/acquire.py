@@ -50,13 +50,13 @@ def acquire(db: Backend, ids: Sequence[str], terms: Terms, wait: float, skip: bo
     # The grace is for a holder that is about to commit, and whom the refusal can then name.
     for waited in attempts(wait if skip else wait + GRACE):
         time_is_up = waited >= wait
-        attempt = db.run(partial(_attempt, db, ids, terms, skip, skip and time_is_up))
+        attempt = db.run(partial(_attempt, db, ids, terms, skip, time_is_up))
         if not attempt.held or (attempt.completed and not skip):
             return attempt
         if time_is_up and (skip or any(attempt.held.values())):
             return attempt
-    # An attempt can itself outlast `wait`, and then it was not yet the one that skips.
-    return db.run(partial(_attempt, db, ids, terms, True, True)) if skip else attempt
+    # An attempt can itself outlast `wait`, and then it did not know that it was the last.
+    return attempt if time_is_up else db.run(partial(_attempt, db, ids, terms, skip, True))
 
 
 def _short_cut(db: Backend, ids: Sequence[str], terms: Terms) -> list[Lease]:
@@ -81,14 +81,16 @@ def _short_cut(db: Backend, ids: Sequence[str], terms: Terms) -> list[Lease]:
 
 
 def _attempt(
-    db: Backend, ids: Sequence[str], terms: Terms, skip_completed: bool, skip_held: bool
+    db: Backend, ids: Sequence[str], terms: Terms, skip: bool, time_is_up: bool
 ) -> Attempt:
+    """Until the time is up, it neither skips held loans nor asks who holds them."""
+    skip_held = skip and time_is_up
     # Look before pinning: a refusal must not keep the holder's row locked in the caller's
     # transaction.
     with db.lookout() as lookout:
         survey = _survey(lookout, ids, terms)
     attempt = Attempt(_owned(db, survey.those(Found.OURS), terms), completed=survey.completed)
-    if survey.completed and not skip_completed:
+    if survey.completed and not skip:
         return attempt
     if not db.in_transaction():
         amend.update(db, survey.those(Found.UNSEEN), states.unseen, statements.seen)
@@ -108,7 +110,7 @@ def _attempt(
 
     if refused:
         with db.lookout() as lookout:
-            holds = reads.holds(lookout, list(refused))
+            holds = reads.holds(lookout, list(refused)) if time_is_up else {}
         attempt.held = {key: holds.get(key) for key in ids if key in refused}
     return attempt
 

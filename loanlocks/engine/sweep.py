@@ -13,6 +13,8 @@ from .backends import Backend
 from .statements import Condition
 
 BATCH = 900
+# Ids are read many batches at a time, because finding even a few can mean a look at every hold.
+PAGE = 50 * BATCH
 ANSWERS_LAST = timedelta(days=1)
 NO_WORD = "The hold timed out with no word of how its trade went."
 
@@ -53,12 +55,13 @@ def _for_each_batch(
     """Act on the holds that meet the condition, after which they must not. Returns how many."""
 
     def page(start: int) -> list[str]:
-        return list(_held(db, condition)[start : start + BATCH])
+        return list(_held(db, condition)[start : start + PAGE])
 
     def one_pass() -> Iterator[int]:
         passed_over = 0  # pinned by their holders, and left for the next sweep
         while ids := db.run(partial(page, passed_over)):
-            done = len(db.run(partial(act, db, ids)))
+            batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
+            done = sum(len(db.run(partial(act, db, batch))) for batch in batches)
             passed_over += len(ids) - done
             yield done
 

@@ -195,6 +195,7 @@ def test_nothing_ends_a_hold_from_inside_its_own_guard():
 
 def test_the_sweep_ends_only_timed_out_holds(monkeypatch, capsys):
     monkeypatch.setattr(sweeping, "BATCH", 2)
+    monkeypatch.setattr(sweeping, "PAGE", 3)
     for number in range(5):
         take(number, "SHORT")
     take("fresh")

@@ -235,7 +235,7 @@ def test_a_takeover_during_the_sweep_does_not_make_it_miss_another_hold(other, m
     for loan_id in ("L1", "L2", "L3"):
         take(loan_id)
         let_time_pass()
-    monkeypatch.setattr(sweeping, "BATCH", 2)
+    monkeypatch.setattr(sweeping, "PAGE", 2)
     with after("LIMIT 2", lambda: other.do(take, "L1")):
         assert locks.sweep() == 2
     assert not LoanInvoiceLock.objects.overdue().exists()
