@@ -81,8 +81,11 @@
       button.append(" ", Object.assign(label(key), { ariaHidden: "true" }));
     }
     find("[data-help]").hidden = false;
-    find("[data-help]").addEventListener("click", () => find("dialog").showModal());
-    find("dialog").addEventListener("close", goToComment);
+    find("[data-help]").addEventListener("click", () => {
+      // Closing gives the focus back at once, whereas a key can come before the close event.
+      goToComment();
+      find("dialog").showModal();
+    });
 
     for (const button of all("[data-needs-comment]")) {
       button.addEventListener("click", (event) => {
