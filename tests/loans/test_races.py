@@ -321,6 +321,8 @@ def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other, actor):
 @pytest.mark.row_locks
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_skip_held_skips_no_free_loan_among_many_uncommitted_first_locks(other, in_transaction):
+    if ISOLATION and connection.display_name == "MySQL":
+        pytest.skip("the other transaction also locks a gap between rows, as the guide says")
     theirs = range(7, 2000, 50)
     other.enter(transaction.atomic())
     other.do(take_many, theirs)
