@@ -31,6 +31,7 @@ class Actor:
         seen = []
         future = self.start(watched(call, seen), *args, **kwargs)
         eventually(lambda: future.done() or max(Counter(seen[:]).values(), default=0) > 2)
+        future.statements = seen
         return future
 
     def do(self, call, *args, **kwargs):

@@ -321,16 +321,21 @@ def test_a_batch_is_not_held_up_by_a_guard_on_another_loan(other, actor):
 @pytest.mark.row_locks
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_skip_held_skips_no_free_loan_among_many_uncommitted_first_locks(other, in_transaction):
-    if ISOLATION and connection.display_name == "MySQL":
-        pytest.skip("the other transaction also locks a gap between rows, as the guide says")
     theirs = range(7, 2000, 50)
     other.enter(transaction.atomic())
     other.do(take_many, theirs)
-    with transaction.atomic() if in_transaction else ExitStack():
+    # There the other transaction may also lock a gap between rows, as the guide says.
+    gap_locks = ISOLATION and connection.vendor == "mysql"
+    batch = None
+    with suppress(TransactionConflict), transaction.atomic() if in_transaction else ExitStack():
         Counter.objects.create()
         batch = take_many(range(2000), skip_held=True)
-    assert set(batch.skipped) == set(theirs)
-    assert len(batch) == LoanInvoiceLock.objects.held().count() == 1960
+    if batch is None:
+        assert gap_locks
+        assert not LoanInvoiceLock.objects.held().exists()
+        return
+    assert set(batch.skipped) >= set(theirs) if gap_locks else set(batch.skipped) == set(theirs)
+    assert len(batch) == LoanInvoiceLock.objects.held().count() == 2000 - len(batch.skipped)
     assert Counter.objects.exists()
 
 
@@ -342,6 +347,8 @@ def test_a_lease_starts_once_the_wait_for_a_guard_is_over(actor, verb):
     call = lock.renew if verb == "renew" else lambda: locks.resume("L1", serial_no="S")
     waiting = waiter.start_waiting(call)
     before_the_commit = reads.now(reads.database())
+    so_far = len(waiting.statements)  # the try that is under way began before that time
+    eventually(lambda: len(waiting.statements) > so_far)
     guarding.commit()
     waiting.result()
     assert locks.holder("L1").expires_at >= before_the_commit + timedelta(minutes=30)
